@@ -1,0 +1,1 @@
+"""Model files: reading and writing TOML, JSON, NumPy, MATLAB and CSV."""

@@ -1,0 +1,218 @@
+"""The file formats, each as a pair of functions between a path and a dictionary of keys."""
+
+import json
+import math
+import re
+import tomllib
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from satheory.io.files import read_text
+from satheory.io.limits import MAX_BINARY_BYTES, MAX_NUMBERS, refuse_past
+from satheory.io.table import read_table, write_table
+
+Document = dict[str, Any]
+
+
+class Format(NamedTuple):
+    """How one kind of file is read and written."""
+
+    read: Callable[[Path], Document]
+    write: Callable[[Path, Document], object]
+    drops_axes: bool = False
+    """Whether the format, like MATLAB, forgets trailing axes of length one."""
+
+
+def file_format(path: Path) -> Format:
+    """The format that the extension of ``path`` names."""
+    suffix = path.suffix.lower()
+    if suffix not in _FORMATS:
+        hint = '; export the sheet as "CSV UTF-8"' * (suffix in (".xlsx", ".xls", ".ods"))
+        raise ValueError(f"a model file ends in one of {', '.join(_FORMATS)}, not {suffix!r}{hint}")
+    return _FORMATS[suffix]
+
+
+@contextmanager
+def _decoding(name: str, *errors: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except errors as error:
+        raise ValueError(f"not a valid {name} file: {error}") from None
+
+
+def _parse(path: Path, name: str, loads: Callable[[str], Any]) -> Any:
+    """Parse a text file; a syntax error shows its line, with invisible characters spelled out."""
+    text = read_text(path)
+    try:
+        return loads(text)
+    except (tomllib.TOMLDecodeError, json.JSONDecodeError, RecursionError) as error:
+        place = re.search(r"line (\d+),? column (\d+)", str(error))
+        line, column = map(int, place.groups()) if place else (1, 1)
+        near = text.split("\n")[line - 1][max(column - 30, 0) : column + 30]
+        shown = f", near {near!r}" if place else ""
+        hint = '; write a fraction in quotes, as "1/3"' * bool(re.search(r"\d ?/ ?\d", near))
+        raise ValueError(f"not a valid {name} file: {error}{shown}{hint}") from None
+
+
+def _read_toml(path: Path) -> Document:
+    return _parse(path, "TOML", tomllib.loads)
+
+
+def _read_json(path: Path) -> Document:
+    document = _parse(path, "JSON", partial(json.loads, object_pairs_hook=_without_repeats))
+    if not isinstance(document, dict):
+        raise ValueError('a JSON model is one object, such as {"kind": "linear", ...}')
+    return document
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Document:
+    document: Document = {}
+    for key, value in pairs:
+        if key in document:
+            raise ValueError(f"the key {key!r} is given twice")
+        document[key] = value
+    return document
+
+
+def _read_npz(path: Path) -> Document:
+    refuse_past(path.stat().st_size, MAX_BINARY_BYTES, "bytes")
+    document: Document = {}
+    with _decoding(".npz", zipfile.BadZipFile, zlib.error, EOFError), zipfile.ZipFile(path) as file:
+        refuse_past(sum(_npy_size(file, name) for name in file.namelist()), MAX_NUMBERS, "numbers")
+        for name in file.namelist():
+            *tables, key = name.removesuffix(".npy").split(".")
+            with file.open(name) as member:
+                array = np.lib.format.read_array(member, allow_pickle=False)
+            table = document
+            for part in tables:
+                table = table.setdefault(part, {})
+                if not isinstance(table, dict):
+                    raise ValueError(f"{part!r} is both an array and a table of keys")
+            array = array.astype(str) if array.dtype.kind == "S" else array
+            table[key] = array if array.ndim else array.item()
+    return document
+
+
+def _npy_size(file: zipfile.ZipFile, name: str) -> int:
+    """The count of numbers that a member's header announces, long strings counting as several."""
+    with file.open(name) as member:
+        if np.lib.format.read_magic(member) == (1, 0):
+            shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        else:
+            shape, _, dtype = np.lib.format.read_array_header_2_0(member)
+    if dtype.hasobject:
+        raise ValueError(
+            f"{name.removesuffix('.npy')!r} holds pickled Python objects, which are never read; "
+            "save plain arrays of numbers or text"
+        )
+    return math.prod(shape) * math.ceil(dtype.itemsize / 8)
+
+
+def _read_mat(path: Path) -> Document:
+    from scipy.io import matlab
+
+    refuse_past(path.stat().st_size, MAX_BINARY_BYTES, "bytes")
+    errors = (matlab.MatReadError, ValueError, TypeError, IndexError, OSError, zlib.error)
+    with path.open("rb") as file:
+        with _decoding(".mat", *errors):
+            is_hdf5 = matlab.matfile_version(file)[0] == 2
+            listing = [] if is_hdf5 else matlab.whosmat(file)
+        if is_hdf5:
+            raise ValueError("MATLAB's version 7.3 is not read; save with the option '-v7'")
+        dense = (math.prod(shape) for _, shape, kind in listing if kind != "sparse")
+        refuse_past(sum(dense), MAX_NUMBERS, "numbers")
+        with _decoding(".mat", *errors):
+            variables = matlab.loadmat(file)
+    document = {key: _from_matlab(item) for key, item in variables.items() if key[:2] != "__"}
+    only = next(iter(document.values())) if len(document) == 1 else None
+    return only if isinstance(only, dict) else document
+
+
+def _from_matlab(value: Any) -> Any:
+    """Structs as dictionaries, cell arrays as lists, and padded character rows as text."""
+    from scipy.io import matlab
+
+    if isinstance(value, matlab.MatlabOpaque):
+        raise ValueError(
+            'MATLAB objects, which include "double-quoted" strings, cannot be read; '
+            "write text in single quotes, and lists of text as cell arrays"
+        )
+    if sparse.issparse(value):
+        return value
+    if value.dtype.names and value.size == 1:
+        return {name: _from_matlab(value.flat[0][name]) for name in value.dtype.names}
+    if value.dtype.kind == "U":
+        return str(value.item()) if value.size == 1 else np.char.rstrip(value)
+    return [_from_matlab(item) for item in value.flat] if value.dtype.hasobject else value
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+def _toml_lines(document: Document, prefix: str = "") -> Iterator[str]:
+    # JSON's numbers, arrays and strings are TOML too, but for the one character DEL.
+    for key, value in document.items():
+        if not isinstance(value, dict):
+            yield f"{key} = {json.dumps(value, ensure_ascii=False)}\n".replace("\x7f", "\\u007f")
+    for key, value in document.items():
+        if isinstance(value, dict):
+            yield f"\n[{prefix}{key}]\n"
+            yield from _toml_lines(value, f"{prefix}{key}.")
+
+
+def _write_toml(path: Path, document: Document) -> None:
+    path.write_text("".join(_toml_lines(_plain(document))), encoding="utf-8")
+
+
+def _write_json(path: Path, document: Document) -> None:
+    path.write_text(json.dumps(_plain(document), ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _dotted(document: Document, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in document.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _write_npz(path: Path, document: Document) -> None:
+    np.savez_compressed(path, **dict(_dotted(document)))
+
+
+def _to_matlab(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _to_matlab(item) for key, item in value.items()}
+    return np.array(value, dtype=object) if isinstance(value, list) else value
+
+
+def _write_mat(path: Path, document: Document) -> None:
+    from scipy.io import savemat
+
+    savemat(path, _to_matlab(document), do_compression=True)
+
+
+def _write_csv(path: Path, document: Document) -> None:
+    if document["kind"] != "q-learning":
+        raise ValueError(f"a CSV table holds an MDP; save a {document['kind']} model as TOML")
+    path.write_text(write_table(document), encoding="utf-8")
+
+
+_FORMATS = {
+    ".toml": Format(_read_toml, _write_toml),
+    ".json": Format(_read_json, _write_json),
+    ".npz": Format(_read_npz, _write_npz),
+    ".mat": Format(_read_mat, _write_mat, drops_axes=True),
+    ".csv": Format(lambda path: read_table(read_text(path)), _write_csv),
+}

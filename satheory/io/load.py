@@ -1,0 +1,66 @@
+"""Read a model from a file or from Gymnasium."""
+
+import logging
+import os
+from pathlib import Path
+
+from satheory.core.errors import OutsideTheoryError
+from satheory.io.environments import PREFIX, gymnasium_mdp
+from satheory.io.formats import file_format
+from satheory.io.keys import Keys
+from satheory.io.kinds import build_model
+from satheory.models.base import Model
+from satheory.models.q_learning import QLearning
+
+_NAMES_SHOWN = 12
+
+
+def load(path: str | os.PathLike[str], *, discount: float | None = None) -> Model:
+    """Return the model in a TOML, JSON, .npz, .mat or CSV file, or in a Gymnasium environment.
+
+    A model file is data: reading one never runs code. What the reader adjusts or leaves out, such
+    as rounded probabilities and states that are never visited, goes to the ``satheory`` logger
+    as a warning, and so by default to standard error.
+
+    Parameters
+    ----------
+    path
+        A file, whose extension gives its format, or ``"gymnasium:ID"`` followed by any options,
+        as in ``"gymnasium:FrozenLake-v1,map_name=8x8,is_slippery=false"``.
+    discount
+        For an MDP: supplies the discount, or replaces the file's.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     table = Path(folder, "coin.csv")
+    ...     _ = table.write_text("state,action,next,p,reward\\nup,go,up,1/2,1\\nup,go,up,1/2,0")
+    ...     model = load(table, discount=0.5)
+    >>> model.labels, model.fixed_point
+    (('q(up, go)',), array([1.]))
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"path must name a file, but is of type {type(path).__name__}")
+    try:
+        model = _read(os.fspath(path), discount)
+    except OSError as error:
+        raise ValueError(f"{path}: cannot be read: {error.strerror or error}") from None
+    except ValueError as error:
+        kind = OutsideTheoryError if isinstance(error, OutsideTheoryError) else ValueError
+        raise kind(f"{path}: {error}") from None
+    if isinstance(model, QLearning) and (left_out := model.unvisited_states):
+        names = ", ".join(map(repr, left_out[:_NAMES_SHOWN]))
+        logging.getLogger(__name__).warning(
+            f"left out {len(left_out):,} of {model.mdp.n_states:,} states, which are never visited "
+            f"in the long run: {names}{', ...' * (len(left_out) > _NAMES_SHOWN)}"
+        )
+    return model
+
+
+def _read(source: str, discount: float | None) -> Model:
+    if source.startswith(PREFIX):
+        return QLearning(gymnasium_mdp(source, discount))
+    path = Path(source)
+    form = file_format(path)
+    return build_model(Keys(form.read(path), form.drops_axes), discount)

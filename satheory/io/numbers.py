@@ -1,0 +1,118 @@
+"""Numbers as people type them: fractions, percentages, decimal commas and rounded probabilities."""
+
+import logging
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_EXPONENT = r"(?:[eE][-+]?\d+)?"
+_WITH_MARK = {
+    ".": re.compile(rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[, ']\d{{3}})+|\d+)\.?\d*|\.\d+){_EXPONENT}"),
+    ",": re.compile(rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[. ']\d{{3}})+|\d+),?\d*|,\d+){_EXPONENT}"),
+}
+_LONGEST_NUMBER = 100
+_MOST_TYPED_DIGITS = 8
+_LARGEST_ROUNDING = 0.025
+_FLOAT_NOISE = 1e-12
+
+
+def read_number(text: str, mark: str | None = ".") -> float:
+    """Read ``0.25``, ``1/4``, ``25%``, ``0,25`` or ``1,250.5``.
+
+    ``1,250`` and ``1.250`` each have two readings. They are taken only where their separator is
+    ``mark``, the file's decimal mark, and refused elsewhere.
+
+    >>> read_number("1/4"), read_number("25%"), read_number("1.250,5"), read_number("1,250", ",")
+    (0.25, 0.25, 1250.5, 1.25)
+    """
+    plain = _plain(text)
+    numerator, slash, denominator = plain.removesuffix("%").partition("/")
+    value = _read_decimal(numerator.strip(), mark, text)
+    divisor = _read_decimal(denominator.strip(), mark, text) if slash else 1.0
+    if divisor == 0 or not math.isfinite(value / divisor):
+        raise ValueError(f"{text!r} is not a finite number")
+    return value / divisor / 100 if plain.endswith("%") else value / divisor
+
+
+def decimal_mark(texts: Iterable[str], default: str | None) -> str | None:
+    """The decimal mark of those numbers that have one reading only; None if they disagree."""
+    marks: set[str] = set()
+    for text in texts:
+        readings = _readings(_plain(text).removesuffix("%").strip())
+        if len(readings) == 1:
+            marks.update(readings)
+    return None if len(marks) > 1 else next(iter(marks), default)
+
+
+def renormalise(
+    probability: NDArray[Any], row: NDArray[Any], describe: Callable[[int], str]
+) -> NDArray[Any]:
+    """Rescale the rows that miss 1 by no more than the rounding of their digits, and say so.
+
+    ``row`` numbers the distribution that each probability belongs to. Three times 0.333 is
+    rescaled. 0.5 and 0.4 are left as they are, for the model to refuse.
+    """
+    if probability.size == 0 or not np.all((probability >= 0) & (probability <= 1)):
+        return probability
+    totals = np.bincount(row, probability)
+    miss = np.abs(totals - 1)
+    suspect = (miss[row] > _FLOAT_NOISE) & (probability > 0)
+    slack = _rounding_slack(probability[suspect], row[suspect], totals.size)
+    rounded = (miss > _FLOAT_NOISE) & (miss + _FLOAT_NOISE < slack)
+    if not rounded.any():
+        return probability
+    worst = int(np.argmax(miss * rounded))
+    others = f", and {rounded.sum() - 1} more like them," if rounded.sum() > 1 else ""
+    logging.getLogger(__name__).warning(
+        f"the probabilities of {describe(worst)} sum to {totals[worst]:.10g}; "
+        f"they{others} were taken as rounded and renormalised"
+    )
+    return probability / np.where(rounded, totals, 1.0)[row]
+
+
+def _rounding_slack(probability: NDArray[Any], row: NDArray[Any], n_rows: int) -> NDArray[Any]:
+    """How far from 1 each row's sum can be moved by writing its entries to the digits shown."""
+    digits = np.full(probability.shape, np.inf)
+    for count in range(_MOST_TYPED_DIGITS, 0, -1):
+        digits[np.abs(np.round(probability, count) - probability) < 1e-15] = count
+    finest = np.ones(n_rows)
+    np.maximum.at(finest, row, digits)
+    # Nobody rounds to one digit: 0.1 beside 0.45 stands for 0.10, and 0.5 beside 0.4 is exact.
+    place = np.where(digits > 1, digits, np.where(finest > 1, finest, np.inf)[row])
+    # From three significant digits on, people also cut a number short, as in 0.666.
+    error = np.where(probability * 10.0**digits >= 100, 1.0, 0.5) * 10.0**-place
+    return np.minimum(np.bincount(row, error, n_rows), _LARGEST_ROUNDING)
+
+
+def _plain(text: str) -> str:
+    plain = unicodedata.normalize("NFKC", text).strip()
+    return plain.replace("\N{MINUS SIGN}", "-").replace("\N{FRACTION SLASH}", "/")
+
+
+def _readings(text: str) -> dict[str, float]:
+    """The value of ``text`` under each decimal mark that it can be read with."""
+    return {
+        mark: float(re.sub(rf"[^\d{mark}eE+-]", "", text).replace(",", "."))
+        for mark, pattern in _WITH_MARK.items()
+        if len(text) <= _LONGEST_NUMBER and pattern.fullmatch(text)
+    }
+
+
+def _read_decimal(part: str, mark: str | None, text: str) -> float:
+    readings = _readings(part)
+    if len(set(readings.values())) == 1:
+        return next(iter(readings.values()))
+    if not readings:
+        raise ValueError(f"{text[:_LONGEST_NUMBER]!r} is not a number such as 0.25, -3 or 1/3")
+    if mark is None or mark not in part:
+        low, high = sorted(readings.values(), key=abs)
+        raise ValueError(
+            f"{text!r} may mean {low:g} or {high:g}; write it without a thousands separator, or "
+            "with a fourth decimal"
+        )
+    return readings[mark]

@@ -1,0 +1,216 @@
+"""An MDP as a CSV table with one row for each outcome."""
+
+import csv
+import io
+import logging
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satheory.io.files import as_cell, from_cell
+from satheory.io.limits import MAX_NUMBERS, refuse_past
+from satheory.io.numbers import decimal_mark, read_number, renormalise
+from satheory.io.sheet import REQUIRED, Sheet, read_sheet
+
+_FLAGS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "x"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", ""), False),
+}
+_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]{0,17}))(?:[.,]0+)?")
+_ROW_SUM_TOLERANCE = 1e-6
+_log = logging.getLogger(__name__)
+
+
+def read_table(text: str) -> dict[str, Any]:
+    """The keys of a ``q-learning`` model file, from a transition table."""
+    sheet = read_sheet(text)
+    above = {row[0].casefold().rstrip(": ="): row[1:] for row in sheet.preamble if len(row) > 1}
+    typed = {*sheet.columns["probability"], *sheet.columns["reward"]}
+    mark = decimal_mark(typed, default=None if sheet.separator == ";" else ".")
+    probability = _column(sheet, "probability", lambda cell: _read_probability(cell, mark))
+    reward = _column(sheet, "reward", lambda cell: read_number(cell, mark))
+    terminal = _column(sheet, "terminal", _read_flag)
+    states, state = _index(sheet, "state", above.get("state_names"))
+    actions, action = _index(sheet, "action", above.get("action_names"))
+    refuse_past(len(states) * len(actions), MAX_NUMBERS, "pairs of a state and an action")
+
+    def describe(pair: int) -> str:
+        return f"state {states[pair // len(actions)]!r} and action {actions[pair % len(actions)]!r}"
+
+    pair = state * len(actions) + action
+    probability = renormalise(probability, pair, describe)
+    _check_sums(sheet, probability, pair, describe, [*states, *actions])
+    next_state = _next_states(sheet, states, state, terminal | (probability == 0))
+    if sheet.extras:
+        _log.warning(f"ignored the columns {', '.join(map(repr, sheet.extras))}")
+    fields = {
+        "kind": "q-learning",
+        "state_names": states,
+        "action_names": actions,
+        "outcomes": {
+            "state": state,
+            "action": action,
+            "next_state": next_state,
+            "probability": probability,
+            "reward": reward,
+            "terminal": terminal,
+        },
+    }
+    if "behavior" in sheet.columns:
+        fields["behavior"] = _behavior(sheet, pair, mark, (len(states), len(actions)))
+    fields |= {key: above[key][0] for key in ("format_version", "discount") if key in above}
+    if "initial" in above:
+        cells = above["initial"]
+        fields["initial"] = _name(cells[0]) if len(cells) == 1 and len(states) > 1 else cells
+    return fields
+
+
+def write_table(fields: dict[str, Any]) -> str:
+    """The text of a transition table that :func:`read_table` turns back into ``fields``."""
+    outcomes = fields["outcomes"]
+    states, actions = (
+        np.array([as_cell(name) for name in fields[key]], dtype=object)
+        for key in ("state_names", "action_names")
+    )
+    columns = [
+        states[outcomes["state"]],
+        actions[outcomes["action"]],
+        states[outcomes["next_state"]],
+        *(outcomes[key] for key in ("probability", "reward", "terminal")),
+        fields["behavior"][outcomes["state"], outcomes["action"]],
+    ]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows([key, fields[key]] for key in ("format_version", "discount"))
+    writer.writerows([["state_names", *states], ["action_names", *actions]])
+    writer.writerow(["initial", *fields["initial"].tolist()])
+    writer.writerow([*REQUIRED, "terminal", "behavior"])
+    writer.writerows(zip(*(column.tolist() for column in columns), strict=True))
+    return text.getvalue()
+
+
+def _column(sheet: Sheet, name: str, read: Callable[[str], Any]) -> NDArray[Any]:
+    """Apply ``read`` once to each distinct cell, and give its errors a line."""
+    cells = sheet.columns.get(name, [""] * len(sheet.lines))
+    values = {}
+    for cell in dict.fromkeys(cells):
+        try:
+            values[cell] = read(cell)
+        except ValueError as error:
+            cause = error if cell else "the cell is empty"
+            line = sheet.lines[cells.index(cell)]
+            raise ValueError(f"line {line}, column {name!r}: {cause}") from None
+    return np.array([values[cell] for cell in cells])
+
+
+def _read_probability(cell: str, mark: str | None) -> float:
+    value = read_number(cell, mark)
+    if not 0 <= value <= 1 + _ROW_SUM_TOLERANCE:
+        raise ValueError(f"{cell} is not between 0 and 1; write a percentage as 25%")
+    return value
+
+
+def _read_flag(cell: str) -> bool:
+    if cell.casefold() not in _FLAGS:
+        raise ValueError(f"{cell!r} is neither true nor false; write true or false, or 1 or 0")
+    return _FLAGS[cell.casefold()]
+
+
+def _name(cell: str) -> str:
+    """One spelling for names that look the same: 3 and 3.0, or an accent composed or not."""
+    whole = _WHOLE_NUMBER.fullmatch(cell)
+    return whole[1] if whole else unicodedata.normalize("NFC", from_cell(cell))
+
+
+def _index(sheet: Sheet, column: str, listed: list[str] | None) -> tuple[list[str], NDArray[Any]]:
+    """The names in a column, numbers ascending and others as they come, and each row's index."""
+    names = list(dict.fromkeys(map(_name, listed or dict.fromkeys(sheet.columns[column]))))
+    if not listed and all(_WHOLE_NUMBER.fullmatch(name) for name in names):
+        names.sort(key=int)
+    position = {name: index for index, name in enumerate(names)}
+
+    def locate(cell: str) -> int:
+        if _name(cell) not in position:
+            raise ValueError(f"{cell!r} is not among the {column}_names above the table")
+        return position[_name(cell)]
+
+    return names, _column(sheet, column, locate)
+
+
+def _next_states(
+    sheet: Sheet, states: list[str], state: NDArray[Any], unused: NDArray[Any]
+) -> NDArray[Any]:
+    """Each row's next state. Where it is ``unused``, as at an episode's end, any name will do."""
+    position = {name: index for index, name in enumerate(states)}
+    next_state = _column(sheet, "next state", lambda cell: position.get(_name(cell), -1))
+    for row in np.flatnonzero((next_state < 0) & ~unused)[:1]:
+        cell = sheet.columns["next state"][row]
+        cause = f"the state {cell!r} has no rows" if cell else "the cell is empty"
+        raise ValueError(
+            f"line {sheet.lines[row]}, column 'next state': {cause}; if the episode ends there, "
+            f"put true in a column 'terminal'{_look_alikes([*states, _name(cell)])}"
+        )
+    reached = [states[index] for index in np.unique(next_state[next_state >= 0])]
+    spellings = set(map(_folded, reached))
+    for name in set(states).difference(reached):
+        if _folded(name) in spellings:
+            raise ValueError(f"no row leads to the state {name!r}{_look_alikes([*reached, name])}")
+    return np.where(next_state < 0, state, next_state)
+
+
+def _check_sums(
+    sheet: Sheet,
+    probability: NDArray[Any],
+    pair: NDArray[Any],
+    describe: Callable[[int], str],
+    names: Sequence[str],
+) -> None:
+    totals = np.bincount(pair, probability)[pair]
+    wrong = np.flatnonzero(np.abs(totals - 1) > _ROW_SUM_TOLERANCE)
+    if wrong.size == 0:
+        return
+    lines = [str(sheet.lines[row]) for row in np.flatnonzero(pair == pair[wrong[0]])]
+    problem = (
+        f"the probabilities of {describe(pair[wrong[0]])} sum to {totals[wrong[0]]:.8g}, not 1 "
+        f"(line{'s' * (len(lines) > 1)} {', '.join(lines[:6])}{', ...' * (len(lines) > 6)})"
+    )
+    for title, cells in sheet.extras.items():
+        values, part = np.unique(cells, return_inverse=True)
+        _, group = np.unique(pair * values.size + part, return_inverse=True)
+        if np.allclose(np.bincount(group, probability), 1, atol=0.02) and totals.max() > 1.5:
+            raise ValueError(
+                f"{problem}: the file stacks {values.size} models, told apart by the column "
+                f"{title!r}; keep the rows with one value of {title!r}"
+            )
+    raise ValueError(problem + _look_alikes(names))
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
+def _look_alikes(names: Sequence[str]) -> str:
+    """A hint at two names that differ only in letter case or a final period, if there are any."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if (first := seen.setdefault(_folded(name), name)) != name:
+            return f"; note that {first!r} and {name!r} are different names"
+    return ""
+
+
+def _behavior(
+    sheet: Sheet, pair: NDArray[Any], mark: str | None, shape: tuple[int, int]
+) -> NDArray[Any]:
+    given = _column(sheet, "behavior", lambda cell: _read_probability(cell, mark))
+    policy = np.zeros(shape)
+    policy.flat[pair] = given
+    for row in np.flatnonzero(policy.flat[pair] != given)[:1]:
+        raise ValueError(
+            f"line {sheet.lines[row]}, column 'behavior': the rows of one state and action must "
+            f"agree, but give {given[row]:g} and {policy.flat[pair[row]]:g}"
+        )
+    return policy
