@@ -1,0 +1,1 @@
+"""What theory and simulation together say of one model."""

@@ -1,0 +1,1 @@
+"""Checks that compare a prediction with a measurement and reach a verdict."""

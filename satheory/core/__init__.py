@@ -1,0 +1,1 @@
+"""Array validation, linear solves, errors and progress, shared by every layer."""

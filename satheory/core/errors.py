@@ -1,0 +1,9 @@
+"""The kinds of bad input that callers may want to tell apart."""
+
+
+class OutsideTheoryError(ValueError):
+    """The model breaks an assumption that the requested quantity needs."""
+
+
+class DivergenceError(ValueError):
+    """The recursion has no steady state at this stepsize."""

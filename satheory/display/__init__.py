@@ -1,0 +1,1 @@
+"""How results print, convert to plain data and draw."""

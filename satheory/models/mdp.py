@@ -1,0 +1,202 @@
+"""Finite discounted Markov decision processes, held as a table of outcomes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from satheory.core.arrays import (
+    Array,
+    Indices,
+    Mask,
+    as_array,
+    as_names,
+    as_stochastic,
+    frozen,
+    normalized_groups,
+    require_shape,
+)
+
+_COLUMNS = ("state", "action", "next_state", "reward", "terminal", "probability")
+
+
+class MDP:
+    """From state s, action a leads to s′ with probability P[s, a, s′] and earns r.
+
+    Parameters
+    ----------
+    P
+        ``P[s, a, s']``.
+    r
+        ``r[s, a]`` or ``r[s, a, s']``.
+    discount
+        In [0, 1).
+    state_names, action_names
+        Shown in every table and plot.
+
+    Attributes
+    ----------
+    state, action, next_state, probability, reward, terminal
+        One entry for each outcome, sorted by state and action. A terminal outcome does not
+        bootstrap, and the next episode starts from the law ``initial``.
+    feasible
+        ``[s, a]``: whether the action has outcomes in that state.
+
+    Examples
+    --------
+    >>> MDP([[[0.9, 0.1]], [[0.5, 0.5]]], [[1.0], [0.0]], discount=0.9)
+    MDP(2 states, 1 actions, discount 0.9)
+    """
+
+    state: Indices
+    action: Indices
+    next_state: Indices
+    probability: Array
+    reward: Array
+    terminal: Mask
+
+    def __init__(
+        self,
+        P: Any,
+        r: Any,
+        discount: float,
+        *,
+        state_names: Sequence[str] | None = None,
+        action_names: Sequence[str] | None = None,
+    ) -> None:
+        kernel, rewards = as_array(P, "P", ndim=3), as_array(r, "r", ndim=(2, 3))
+        n_states, n_actions = kernel.shape[:2]
+        require_shape(kernel, (n_states, n_actions, n_states), "P", "P[s, a, s']")
+        require_shape(rewards, kernel.shape[: rewards.ndim], "r", "r[s, a] or r[s, a, s']")
+        if not kernel.any(axis=2).all():
+            s, a = np.argwhere(~kernel.any(axis=2))[0]
+            raise ValueError(f"P[{s}, {a}, :] sums to 0, not 1 (off by -1)")
+        where = np.nonzero(kernel)
+        self._fill(
+            (*where, rewards[where[: rewards.ndim]], np.zeros(len(where[0])), kernel[where]),
+            discount,
+            None,
+            as_names(state_names, n_states, "state_names"),
+            as_names(action_names, n_actions, "action_names"),
+        )
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        state: Any,
+        action: Any,
+        next_state: Any,
+        probability: Any,
+        reward: Any,
+        discount: float,
+        *,
+        terminal: Any = None,
+        initial: Any = None,
+        state_names: Sequence[str] | None = None,
+        action_names: Sequence[str] | None = None,
+    ) -> MDP:
+        """Build an MDP from one entry for each outcome; it never becomes a dense array.
+
+        Outcomes that agree in everything but probability add up. Those that differ in reward stay
+        apart, since averaging them would change Σ. A pair without outcomes is infeasible.
+        ``initial`` is the law of an episode's first state, by default the first state.
+        """
+        given = state, action, next_state, reward, terminal, probability
+        count = np.size(probability)
+        columns = [
+            np.zeros(count) if column is None else as_array(column, name, ndim=1)
+            for name, column in zip(_COLUMNS, given, strict=True)
+        ]
+        for name, column in zip(_COLUMNS, columns, strict=True):
+            require_shape(column, (count,), name, "one entry for each outcome")
+        states = _names_covering(np.concatenate([columns[0], columns[2]]), state_names, "state")
+        actions = _names_covering(columns[1], action_names, "action")
+        mdp = cls.__new__(cls)
+        mdp._fill(columns, discount, initial, states, actions)
+        return mdp
+
+    @classmethod
+    def from_gymnasium(cls, env: Any, discount: float) -> MDP:
+        """Read a tabular Gymnasium environment."""
+        from satheory.models.adapters import gymnasium_outcomes
+
+        return cls.from_outcomes(**gymnasium_outcomes(env), discount=discount)
+
+    @classmethod
+    def from_toolbox(cls, P: Any, R: Any, discount: float) -> MDP:
+        """Read pymdptoolbox's ``P[a][s, s']`` and rewards, dense or sparse."""
+        from satheory.models.adapters import toolbox_outcomes
+
+        return cls.from_outcomes(**toolbox_outcomes(P, R), discount=discount)
+
+    @classmethod
+    def from_quantecon(cls, ddp: Any) -> MDP:
+        """Read a QuantEcon ``DiscreteDP`` in either of its forms."""
+        from satheory.models.adapters import quantecon_outcomes
+
+        return cls.from_outcomes(**quantecon_outcomes(ddp), discount=ddp.beta)
+
+    def _fill(
+        self,
+        columns: Sequence[Any],
+        discount: float,
+        initial: Any,
+        state_names: tuple[str, ...],
+        action_names: tuple[str, ...],
+    ) -> None:
+        self.discount = float(as_array(discount, "discount", ndim=0))
+        if not 0 <= self.discount < 1:
+            raise ValueError(f"discount must be in [0, 1), not {self.discount:g}")
+        self.state_names, self.action_names = state_names, action_names
+        self.n_states, self.n_actions = len(state_names), len(action_names)
+        first = np.eye(1, self.n_states) if initial is None else [as_array(initial, "initial")]
+        self.initial: Array = frozen(as_stochastic(first, "initial").toarray()[0])
+        require_shape(self.initial, (self.n_states,), "initial", "a probability for each state")
+
+        state, action, next_state = (column.astype(np.int64) for column in columns[:3])
+        pairs, pair = np.unique(state * self.n_actions + action, return_inverse=True)
+
+        def place(index: int) -> str:
+            s, a = divmod(int(pairs[index]), self.n_actions)
+            return f"the transition from state {state_names[s]} under action {action_names[a]}"
+
+        probability = normalized_groups(columns[5], pair, len(pairs), place)
+        keys = [state, action, next_state, columns[3] + 0.0, columns[4] != 0]
+        order = np.lexsort([keys[4], keys[3], pair * self.n_states + next_state])
+        order = order[probability[order] > 0]
+        keys = [key[order] for key in keys]
+        starts = np.flatnonzero(np.r_[True, np.any([k[1:] != k[:-1] for k in keys], axis=0)])
+        self.state, self.action, self.next_state, self.reward, self.terminal = (
+            frozen(key[starts]) for key in keys
+        )
+        self.probability = frozen(np.add.reduceat(probability[order], starts))
+
+    @property
+    def feasible(self) -> Mask:
+        mask = np.zeros((self.n_states, self.n_actions), dtype=bool)
+        mask[self.state, self.action] = True
+        return mask
+
+    def __eq__(self, other: object) -> bool:
+        fields = (*_COLUMNS, "initial", "discount", "state_names", "action_names")
+        return isinstance(other, MDP) and all(
+            np.array_equal(getattr(self, name), getattr(other, name)) for name in fields
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.n_states, self.n_actions, self.discount))
+
+    def __repr__(self) -> str:
+        return f"MDP({self.n_states} states, {self.n_actions} actions, discount {self.discount:g})"
+
+
+def _names_covering(indices: Array, names: Sequence[str] | None, what: str) -> tuple[str, ...]:
+    limit = len(indices) + 10**6 if names is None else len(names)
+    wrong = (indices < 0) | (indices >= limit) | (indices % 1 != 0)
+    if wrong.any():
+        raise ValueError(
+            f"{what} {indices[wrong][0]:g} is not a whole number from 0 to {limit - 1:,}"
+        )
+    return as_names(names, int(indices.max()) + 1 if names is None else limit, f"{what}_names")

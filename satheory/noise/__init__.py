@@ -1,0 +1,1 @@
+"""The data that drive a recursion: finite chains and Gaussian noise."""

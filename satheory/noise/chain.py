@@ -1,0 +1,45 @@
+"""Finite Markov chains, and i.i.d. draws from a finite set."""
+
+from typing import Any
+
+import numpy as np
+
+from satheory.core.arrays import Array, as_array, as_stochastic, require_shape
+from satheory.noise.finite import FiniteNoise
+
+
+class MarkovChain(FiniteNoise):
+    """P(x_{t+1} = j | x_t = i) = transition[i, j].
+
+    Parameters
+    ----------
+    transition
+        A dense or SciPy sparse matrix whose rows sum to one, with one closed class.
+
+    Examples
+    --------
+    >>> chain = MarkovChain([[0.9, 0.1], [0.4, 0.6]])
+    >>> chain.stationary
+    array([0.8, 0.2])
+    >>> chain.long_run_covariance([[-0.5], [2.0]])
+    array([[3.]])
+    """
+
+    def __init__(self, transition: Any) -> None:
+        rows = as_stochastic(transition, "transition")
+        require_shape(rows, (rows.shape[0],) * 2, "transition", "a square matrix")
+        super().__init__(rows, np.arange(rows.shape[0]))
+
+    @classmethod
+    def iid(cls, probabilities: Any) -> "MarkovChain":
+        """Return the chain of independent draws from ``probabilities``."""
+        row = as_array(probabilities, "probabilities", ndim=1)
+        chain = cls.__new__(cls)
+        emission = as_stochastic(row[None], "probabilities")
+        FiniteNoise.__init__(chain, emission, np.zeros(len(row), dtype=np.int64))
+        return chain
+
+    @property
+    def transition(self) -> Array:
+        """The transition matrix, dense."""
+        return self.emission[self.successor].toarray()

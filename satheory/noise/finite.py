@@ -1,0 +1,134 @@
+"""The one kind of finite noise: from state z draw an outcome e, which fixes the next state."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from satheory.core.arrays import Array, Indices, Sparse, as_array, as_positive, frozen
+from satheory.core.linalg import Solver, symmetrized
+from satheory.noise import ergodic
+
+
+class FiniteNoise:
+    """Outcomes e_t ~ emission[z_t, ·], with z_{t+1} = successor[e_t].
+
+    This covers i.i.d. data (one state), a Markov chain (z is the last outcome) and the
+    transitions of an MDP (z is the MDP's state). The operator of a model depends on e alone.
+    Transient states are allowed; several closed classes are not.
+    """
+
+    def __init__(self, emission: Sparse, successor: Indices) -> None:
+        self.emission: Sparse = sparse.csr_array(emission)
+        self.successor: Indices = frozen(np.array(successor, dtype=np.int64))
+        self.n_states: int = emission.shape[0]
+        self.n_outcomes: int = emission.shape[1]
+        classes = ergodic.closed_classes(self.state_transition)
+        if len(classes) > 1:
+            raise ValueError(
+                f"the chain has {len(classes)} closed classes, so its stationary law is not "
+                f"unique: states {classes[0][0]} and {classes[1][0]} never reach each other"
+            )
+        self.recurrent: Indices = frozen(classes[0])
+
+    @cached_property
+    def arrival(self) -> Sparse:
+        """The matrix ``[z, e]`` that is 1 where outcome e leads to state z."""
+        entries = np.ones(self.n_outcomes), (self.successor, np.arange(self.n_outcomes))
+        return sparse.csr_array(entries, shape=self.emission.shape)
+
+    @cached_property
+    def state_transition(self) -> Sparse:
+        """The transition matrix of z."""
+        return sparse.csr_array(self.emission @ self.arrival.T)
+
+    @cached_property
+    def _irreducible_part(self) -> Sparse:
+        return self.state_transition[self.recurrent][:, self.recurrent]
+
+    @cached_property
+    def state_law(self) -> Array:
+        """The stationary law of z."""
+        law = np.zeros(self.n_states)
+        law[self.recurrent] = ergodic.stationary_law(self._irreducible_part)
+        return frozen(law)
+
+    @cached_property
+    def stationary(self) -> Array:
+        """The stationary law μ of the outcomes."""
+        return frozen(self.emission.T @ self.state_law)
+
+    @cached_property
+    def period(self) -> int:
+        """1 for an aperiodic chain."""
+        return ergodic.period(self._irreducible_part)
+
+    @cached_property
+    def is_iid(self) -> bool:
+        """Whether every state draws its outcome from the same law."""
+        if self.emission.nnz != self.n_states * self.emission[[0]].nnz:
+            return False
+        return (self.emission != self.emission[np.zeros(self.n_states, dtype=int)]).nnz == 0
+
+    @cached_property
+    def _solver(self) -> Solver:
+        return ergodic.grounded_solver(self.state_transition, int(np.argmax(self.state_law)))
+
+    def poisson(self, f: Array) -> Array:
+        """Solve g − Pg = f − πf with πg = 0, for functions ``f[z, ...]`` of the state."""
+        solution = self._solver.solve(f - np.tensordot(self.state_law, f, 1))
+        return solution - np.tensordot(self.state_law, solution, 1)
+
+    def poisson_adjoint(self, m: Array) -> Array:
+        """Solve y − Pᵀy = m − π Σm with Σy = 0, for signed measures ``m[z, ...]``."""
+        centred = m - np.multiply.outer(self.state_law, m.sum(axis=0))
+        solution = self._solver.solve(centred, transposed=True)
+        return solution - np.multiply.outer(self.state_law, solution.sum(axis=0))
+
+    def long_run_covariance(self, h: Any) -> Array:
+        """Return Σ = lim Cov(h(e_1) + … + h(e_n))/n for ``h[e, i]``."""
+        values = as_array(h, "h", ndim=(1, 2))
+        if len(values) != self.n_outcomes:
+            raise ValueError(f"h has {len(values)} rows, but needs {self.n_outcomes}: h[x, i]")
+        values = values.reshape(self.n_outcomes, -1)
+        values -= self.stationary @ values
+        future = self.poisson(self.emission @ values)
+        total = values + future[self.successor]
+        if self.emission.nnz * values.shape[1] > 10**7:
+            second = total.T @ (self.stationary[:, None] * total)
+            return symmetrized(second - future.T @ (self.state_law[:, None] * future))
+        # Summing squares of the martingale increments keeps Σ positive semidefinite.
+        moves = self.emission.tocoo()
+        increments = total[moves.col] - future[moves.row]
+        increments *= np.sqrt(self.state_law[moves.row] * moves.data)[:, None]
+        return increments.T @ increments
+
+    def mixing_time(self, accuracy: float = 0.25) -> float:
+        """Return τ, the least t ≥ 1 with max_x ‖Pᵗ(x, ·) − μ‖_TV ≤ ``accuracy``.
+
+        It is infinite for a periodic chain. Beyond 1,000 states it is estimated from 32 starts,
+        and infinite if they need more than 20,000 steps.
+        """
+        accuracy = as_positive(accuracy, "accuracy")
+        if self.period > 1:
+            return np.inf
+        if self.is_iid:
+            return 1
+        steps = ergodic.steps_to_mix(self.state_transition, self.state_law, accuracy)
+        # Where outcomes are not the states themselves, they trail the states by one step.
+        return max(1, steps + (self.n_outcomes != self.n_states))
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, FiniteNoise)
+            and self.emission.shape == other.emission.shape
+            and np.array_equal(self.successor, other.successor)
+            and (self.emission != other.emission).nnz == 0
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.emission.shape)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.n_outcomes} outcomes, {self.n_states} states)"

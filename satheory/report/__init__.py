@@ -1,0 +1,1 @@
+"""Verification results as files: an HTML page, figures, tables and JSON."""

@@ -1,0 +1,1 @@
+"""Richardson–Romberg weights: solving, checking and choosing them."""

@@ -1,0 +1,1 @@
+"""One compiled driver for every model, and the estimators built on it."""

@@ -1,0 +1,1 @@
+"""Wasserstein distances and their bounds."""

@@ -1,0 +1,36 @@
+"""Seeded random instances that several test files share."""
+
+import numpy as np
+
+import satheory as sa
+
+
+def random_chain(seed, states=4):
+    """A chain that is almost surely not reversible."""
+    return sa.MarkovChain(np.random.default_rng(seed).dirichlet(np.ones(states), states))
+
+
+def random_linear(seed, states=4, dimension=3):
+    rng = np.random.default_rng(seed)
+    chain = random_chain(rng, states)
+    A = rng.standard_normal((states, dimension, dimension))
+    A *= 0.9 / np.linalg.norm(A, 2, axis=(1, 2), keepdims=True)
+    return sa.LinearSA(A - np.eye(dimension), rng.standard_normal((states, dimension)), chain)
+
+
+def random_mdp(seed, states=4, actions=2, discount=0.9):
+    rng = np.random.default_rng(seed)
+    P = rng.dirichlet(np.ones(states), (states, actions))
+    return sa.MDP(P, rng.random((states, actions)), discount)
+
+
+def sparse_mdp(seed, states, actions, branching=5, discount=0.9):
+    """Each pair leads to a few random states, and to the next state on a ring."""
+    rng = np.random.default_rng(seed)
+    state, action, _ = np.indices((states, actions, branching))
+    target = rng.integers(states, size=state.shape)
+    target[..., 0] = (state[..., 0] + 1) % states
+    probability = rng.dirichlet(np.ones(branching), (states, actions))
+    reward = rng.random((states, actions))[state, action]
+    columns = (state, action, target, probability, reward)
+    return sa.MDP.from_outcomes(*(column.ravel() for column in columns), discount)
