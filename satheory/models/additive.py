@@ -65,7 +65,7 @@ class Additive(FieldModel):
         self, source: Model, field: Field, noise: FiniteNoise | Gaussian, variant: str
     ) -> None:
         self.source, self._field, self.noise = source, field, noise
-        self.labels = source.labels
+        self.labels, self.timescales = source.labels, source.timescales
         self.description = f"{source.description}, with {variant}"
 
     @property

@@ -29,6 +29,7 @@ class Model(ABC):
     noise: FiniteNoise | Gaussian
     labels: tuple[str, ...]
     description: str
+    timescales = 1
 
     @property
     def dimension(self) -> int:

@@ -113,6 +113,8 @@ class TwoTimescaleSA(LinearSA):
     array([0.001, 0.05 ])
     """
 
+    timescales = 2
+
     def __init__(
         self,
         A: Any,

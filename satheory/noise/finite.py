@@ -31,6 +31,7 @@ class FiniteNoise:
                 f"unique: states {classes[0][0]} and {classes[1][0]} never reach each other"
             )
         self.recurrent: Indices = frozen(classes[0])
+        self._steps_to_mix: dict[float, float] = {}
 
     @cached_property
     def arrival(self) -> Sparse:
@@ -115,7 +116,11 @@ class FiniteNoise:
             return np.inf
         if self.is_iid:
             return 1
-        steps = ergodic.steps_to_mix(self.state_transition, self.state_law, accuracy)
+        if accuracy not in self._steps_to_mix:
+            self._steps_to_mix[accuracy] = ergodic.steps_to_mix(
+                self.state_transition, self.state_law, accuracy
+            )
+        steps = self._steps_to_mix[accuracy]
         # Where outcomes are not the states themselves, they trail the states by one step.
         return max(1, steps + (self.n_outcomes != self.n_states))
 

@@ -1,0 +1,158 @@
+"""Cuts a simulation into jobs, and runs them on threads or on an executor."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from typing import Any
+
+import numpy as np
+from numba import config
+
+from satheory.core.arrays import Array, Indices
+from satheory.core.errors import DivergenceError
+from satheory.core.progress import report_progress
+from satheory.noise.finite import FiniteNoise
+from satheory.noise.gaussian import Gaussian
+from satheory.simulation.job import INTERLEAVED, Job, new_signals
+from satheory.simulation.kernels.driver import CANCELLED, STEPS_DONE
+from satheory.simulation.programs import Program, normals_per_step
+from satheory.simulation.sampling import Streams, sampler_tables
+
+_LARGEST_OUTPUT = 2**30
+_WIDEST_DENSE = 4
+_JOBS_PER_THREAD = 4
+_JOBS_PER_EXECUTOR = 256
+_QUICK_WORK = 100_000
+_POLL_SECONDS = 0.1
+
+
+def run_programs(
+    program_at: Callable[[int], Program],
+    noise: FiniteNoise | Gaussian,
+    streams: Streams,
+    gains: Array,
+    start: Array,
+    stops: Indices,
+    executor: Executor | None = None,
+) -> tuple[Array, Array]:
+    """Run ``program_at(lanes)`` at each row of ``gains``, from that row of ``start``.
+
+    Returns the iterates at the stops and their sums since the previous stop, each
+    ``[stepsize, replica, stop, coordinate]``. A replica's bits depend on its stream alone.
+    """
+    count, dimension = gains.shape
+    replicas = len(streams.states)
+    shape = 2, count, replicas, len(stops), dimension
+    require_room(*shape[1:])
+    workers = _JOBS_PER_EXECUTOR if executor else _JOBS_PER_THREAD * thread_count()
+    shares = _replica_shares(replicas, workers, 1 if executor else thread_count())
+    normals = normals_per_step(noise) if isinstance(noise, Gaussian) else None
+    jobs, places = [], []
+    for chosen, program in _lane_batches(count, program_at):
+        for share in shares:
+            arrays = streams[share], gains[chosen], start[chosen], stops
+            jobs.append(Job(program, normals, sampler_tables(noise), *arrays))
+            places.append((chosen, share))
+
+    output = np.empty(shape)
+
+    def store(index: int, records: Array) -> None:
+        chosen, share = places[index]
+        _require_bounded(jobs[index], records[0])
+        used = chosen[-1] + 1 - chosen[0]
+        output[:, chosen[0] : chosen[-1] + 1, share] = records[:, :used, ..., :dimension]
+
+    work = sum(len(job.streams.states) for job in jobs) * int(stops[-1])
+    if executor is not None:
+        _run_remotely(jobs, store, executor)
+    elif work * dimension**2 < _QUICK_WORK:
+        for index, job in enumerate(jobs):
+            store(index, job.run())
+    else:
+        _run_on_threads(jobs, store, work)
+    return output[0], output[1]
+
+
+def require_room(stepsizes: int, replicas: int, stops: int, dimension: int) -> None:
+    """Refuse a simulation whose records would take more than 8 GiB."""
+    if (size := 2 * stepsizes * replicas * stops * dimension) > _LARGEST_OUTPUT:
+        raise ValueError(
+            f"the run would record {size * 8 / 2**30:,.1f} GiB, above the limit of 8; "
+            "ask for fewer replicas, stepsizes or snapshots"
+        )
+
+
+def thread_count() -> int:
+    """Return the number of threads: all usable cores, unless ``NUMBA_NUM_THREADS`` is set."""
+    return config.NUMBA_NUM_THREADS
+
+
+def _replica_shares(replicas: int, most: int, multiple: int) -> list[slice]:
+    count = min(most, max(1, replicas // (INTERLEAVED * multiple)) * multiple, replicas)
+    bounds = np.linspace(0, replicas, count + 1).round().astype(int)
+    return [slice(*pair) for pair in itertools.pairwise(bounds)]
+
+
+def _lane_batches(count: int, program_at: Callable[[int], Program]) -> list[tuple[Any, Program]]:
+    """Group the stepsizes into powers of two, repeating the last one as padding."""
+    programs: dict[int, Program] = {}
+    batches, first, widest = [], 0, 8
+    while first < count:
+        lanes = min(widest, 1 << (count - first - 1).bit_length())
+        if lanes not in programs:
+            programs[lanes] = program_at(lanes)
+        # A step that is all arithmetic gains nothing from wider vectors, and pays for padding.
+        if lanes > _WIDEST_DENSE and programs[lanes].scratch > _WIDEST_DENSE:
+            widest = _WIDEST_DENSE
+            continue
+        batches.append((np.minimum(first + np.arange(lanes), count - 1), programs[lanes]))
+        first += lanes
+    return batches
+
+
+def _require_bounded(job: Job, iterates: Array) -> None:
+    if np.abs(iterates).max() <= job.bound:
+        return
+    escaped = ~(np.abs(iterates) <= job.bound).all(axis=(1, 2, 3))
+    gains = job.gains[escaped]
+    stepsize = dict.fromkeys(gains[np.argmin(gains.max(axis=1))].tolist())
+    named = ", ".join(f"{value:g}" for value in stepsize)
+    raise DivergenceError(
+        f"the iterates diverged at stepsize {named if len(stepsize) == 1 else f'({named})'}: "
+        f"they passed {job.bound:.0e} or became NaN. Try a smaller stepsize"
+    )
+
+
+def _run_on_threads(jobs: Sequence[Job], store: Callable[[int, Array], None], work: int) -> None:
+    signals = [new_signals() for _ in jobs]
+
+    def run(index: int) -> None:
+        if not signals[index][CANCELLED]:
+            store(index, jobs[index].run(signals[index]))
+
+    # The first call compiles, which Ctrl-C can interrupt only on this thread.
+    for job in {id(job.program): job for job in jobs}.values():
+        job.compile()
+    with ThreadPoolExecutor(thread_count()) as pool:
+        try:
+            for future in [pool.submit(run, index) for index in range(len(jobs))]:
+                while wait([future], _POLL_SECONDS).not_done:
+                    report_progress("simulating", sum(s[STEPS_DONE] for s in signals) / work)
+                future.result()
+        finally:
+            for flags in signals:
+                flags[CANCELLED] = 1
+    report_progress("simulating", 1.0)
+
+
+def _run_remotely(
+    jobs: Sequence[Job], store: Callable[[int, Array], None], executor: Executor
+) -> None:
+    futures: list[Future[Array]] = [executor.submit(Job.run, job) for job in jobs]
+    try:
+        for index, future in enumerate(futures):
+            store(index, future.result())
+            report_progress("simulating", (index + 1) / len(jobs))
+    finally:
+        for future in futures:
+            future.cancel()

@@ -1,0 +1,105 @@
+"""The one loop that runs every model, and its compilation for one step function."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from satheory.simulation.kernels import streams
+from satheory.simulation.kernels.lanes import advanced, as_rows, pointers
+
+CANCELLED, STEPS_DONE = 0, 1
+"""Entries of the ``signals`` array, through which the caller stops and watches the loop."""
+
+# `compiled` binds these four in a copy of this module's globals.
+step: Any = None
+draw: Any = None
+LANES = WIDTH = 0
+
+
+def _drive(buffers: Any, noise_tables: Any, model_tables: Any, sizes: Any, bound: float) -> None:
+    """Run the replicas in interleaved groups, recording θ and its sum at each stop.
+
+    A step adds weight·(new − old) to ``total`` for the coordinates that it moves, where the weight
+    counts the steps since the last stop. The iterates since then sum to count·θ − total.
+    """
+    work, start, alpha, data, counters, states, stops, records, signals = pointers(buffers)
+    replicas, group, block, n_stops, rows, stride = sizes
+    noise, tables, gains = pointers(noise_tables), pointers(model_tables), as_rows(alpha, LANES)
+    size = rows * LANES
+    for first in range(0, replicas, group):
+        members = min(group, replicas - first)
+        for member in range(members):
+            for i in range(2 * size):
+                work[member * stride + i] = start[i]
+        scratch = as_rows(advanced(work, group * stride), LANES)
+        own_counters, own_states = advanced(counters, first), advanced(states, first)
+        unchecked = 0
+        for stop in range(n_stops):
+            count, done, escaped = stops[stop + 1] - stops[stop], 0, False
+            while done < count and not escaped:
+                length = min(block, count - done)
+                draw(data, length, WIDTH, members, own_counters, own_states, noise)
+                datum = data
+                for t in range(length):
+                    weight, theta = float(done + t), work
+                    for _ in range(members):
+                        total = as_rows(advanced(theta, size), LANES)
+                        step(as_rows(theta, LANES), total, scratch, gains, weight, datum, tables)
+                        theta, datum = advanced(theta, stride), advanced(datum, WIDTH)
+                for member in range(members):
+                    own_counters[member] += np.uint64(length * WIDTH) * streams.GOLDEN
+                done, unchecked = done + length, unchecked + length
+                signals[STEPS_DONE] += length * members
+                if signals[CANCELLED]:
+                    return
+                if unchecked > 16 * size + 4096:
+                    unchecked = 0
+                    for i in range(size):
+                        escaped |= not abs(work[i]) <= bound
+            for member in range(members):
+                theta = advanced(work, member * stride)
+                record = advanced(records, 2 * size * ((first + member) * n_stops + stop))
+                for i in range(size):
+                    record[i] = theta[i]
+                    record[size + i] = count * theta[i] - theta[size + i]
+                    theta[size + i] = 0.0
+            if escaped:
+                return
+
+
+@cache
+def _source_digest() -> bytes:
+    files = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()
+
+
+@cache
+def compiled(
+    build_step: Callable[..., Any],
+    constants: tuple[tuple[str, Any], ...],
+    lanes: int,
+    normals: int | None,
+    cacheable: bool,
+) -> Any:
+    """Return the driver around ``build_step(lanes, **constants)``.
+
+    ``normals`` is the number of Gaussian draws a step, or None for finite noise. numba notices
+    only changes to the file of the cached function, so the function's name carries a digest of
+    everything else that goes into it.
+    """
+    bound = {
+        "step": build_step(lanes, **dict(constants)),
+        "draw": streams.draw_outcomes if normals is None else streams.draw_normals,
+        "LANES": lanes,
+        "WIDTH": 1 if normals is None else normals,
+    }
+    identity = repr((build_step.__qualname__, constants, lanes, normals)).encode()
+    function = FunctionType(_drive.__code__, globals() | bound)
+    function.__qualname__ = f"drive_{hashlib.sha256(_source_digest() + identity).hexdigest()[:32]}"
+    return njit(nogil=True, cache=cacheable, error_model="numpy", no_cfunc_wrapper=True)(function)

@@ -1,0 +1,216 @@
+"""A SIMD vector for numba, one lane a stepsize, so that a step reads as scalar code.
+
+LLVM splits or scalarises a vector that the processor lacks, and every operation acts lane by
+lane, so a stepsize's bits do not depend on the width or on its neighbours.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(32)
+
+inlined = njit(inline="always")
+"""Decorates code that is compiled as part of its caller."""
+
+
+class Lanes(types.Type):
+    """``width`` doubles."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.vector = ir.VectorType(_DOUBLE, width)
+        super().__init__(f"Lanes{width}")
+
+
+class Rows(types.Type):
+    """A pointer to consecutive `Lanes`; ``rows[i]`` loads or stores one."""
+
+    def __init__(self, width: int) -> None:
+        self.row = Lanes(width)
+        super().__init__(f"Rows{width}")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, lanes.vector)
+
+
+@register_model(Rows)
+class _RowsModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, rows: Rows) -> None:
+        super().__init__(manager, rows, _DOUBLE.as_pointer())
+
+
+def _shuffled(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INDEX, len(picks))(picks))
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, width: int) -> Any:
+    """Repeat a number, or tile a narrower vector, up to ``width``."""
+    if not isinstance(kind, Lanes):
+        number = context.cast(builder, value, kind, types.float64)
+        kind = Lanes(1)
+        value = builder.insert_element(kind.vector(ir.Undefined), number, _INDEX(0))
+    return _shuffled(builder, value, value, [lane % kind.width for lane in range(width)])
+
+
+def elementwise(function: Callable[..., Any], arity: int, emit: Callable[..., Any]) -> None:
+    """Let ``function`` take `Lanes` mixed with numbers; ``emit(builder, *vectors)`` lowers it."""
+
+    def widest(*kinds: Any) -> Lanes | None:
+        vectors = [kind for kind in kinds if isinstance(kind, Lanes)]
+        if vectors and all(isinstance(kind, Lanes | types.Number) for kind in kinds):
+            return max(vectors, key=lambda lanes: lanes.width)
+        return None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        width = signature.return_type.width
+        return emit(builder, *(_as_vector(context, builder, *pair, width) for pair in pairs))
+
+    typers = lambda a: widest(a), lambda a, b: widest(a, b), lambda a, b, c: widest(a, b, c)
+    type_callable(function)(lambda context: typers[arity - 1])
+    for pattern in range(1, 2**arity):
+        kinds = (Lanes if pattern >> bit & 1 else types.Number for bit in range(arity))
+        lower_builtin(function, *kinds)(lower)
+
+
+def llvm_function(name: str) -> Callable[..., Any]:
+    """Return an emitter that calls LLVM's vector intrinsic ``llvm.<name>``."""
+
+    def emit(builder: Any, *vectors: Any) -> Any:
+        kind = vectors[0].type
+        signature = ir.FunctionType(kind, [kind] * len(vectors))
+        symbol = f"llvm.{name}.v{kind.count}f64"
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, signature, symbol), vectors
+        )
+
+    return emit
+
+
+def _keeping(comparison: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
+def maximum(a: Any, b: Any) -> Any:
+    """The larger in each lane; compiled code only."""
+
+
+def minimum(a: Any, b: Any) -> Any:
+    """The smaller in each lane; compiled code only."""
+
+
+def multiply_add(a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, fused where the processor can; compiled code only."""
+
+
+for _functions, _emit in {
+    (operator.add, operator.iadd): ir.IRBuilder.fadd,
+    (operator.sub, operator.isub): ir.IRBuilder.fsub,
+    (operator.mul, operator.imul): ir.IRBuilder.fmul,
+    (operator.truediv,): ir.IRBuilder.fdiv,
+    (maximum,): _keeping(">"),
+    (minimum,): _keeping("<"),
+}.items():
+    for _function in _functions:
+        elementwise(_function, 2, _emit)
+elementwise(operator.neg, 1, ir.IRBuilder.fneg)
+elementwise(abs, 1, llvm_function("fabs"))
+elementwise(multiply_add, 3, llvm_function("fmuladd"))
+
+
+def _row_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    row = signature.args[0].row
+    index = context.cast(builder, values[1], signature.args[1], types.intp)
+    start = builder.gep(values[0], [builder.mul(index, index.type(row.width))], inbounds=True)
+    return builder.bitcast(start, row.vector.as_pointer())
+
+
+@type_callable(operator.getitem)
+def _type_load(context: Any) -> Any:
+    return lambda rows, index: rows.row if isinstance(rows, Rows) else None
+
+
+@lower_builtin(operator.getitem, Rows, types.Integer)
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.load(_row_address(context, builder, signature, values), align=8)
+
+
+@type_callable(operator.setitem)
+def _type_store(context: Any) -> Any:
+    return lambda rows, index, value: types.none if isinstance(rows, Rows) else None
+
+
+@lower_builtin(operator.setitem, Rows, types.Integer, types.Any)
+def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    vector = _as_vector(context, builder, values[2], signature.args[2], signature.args[0].row.width)
+    builder.store(vector, _row_address(context, builder, signature, values), align=8)
+    return context.get_dummy_value()
+
+
+@intrinsic
+def pointers(typing: Any, arrays: Any) -> Any:
+    """Turn a tuple of arrays into raw pointers, which skip bounds and reference counts."""
+    result = types.Tuple([types.CPointer(array.dtype) for array in arrays])
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        members = zip(arrays, cgutils.unpack_tuple(builder, values[0]), strict=True)
+        data = [context.make_array(kind)(context, builder, array).data for kind, array in members]
+        return context.make_tuple(builder, result, data)
+
+    return result(arrays), emit
+
+
+@intrinsic
+def advanced(typing: Any, pointer: Any, count: Any) -> Any:
+    """Return ``pointer`` moved on by ``count`` numbers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.gep(values[0], [values[1]], inbounds=True)
+
+    return pointer(pointer, types.intp), emit
+
+
+@intrinsic(prefer_literal=True)
+def as_rows(typing: Any, pointer: Any, width: Any) -> Any:
+    """View a pointer to doubles as rows of ``width``, a compile-time constant."""
+    if not isinstance(width, types.IntegerLiteral):
+        return None
+    return Rows(width.literal_value)(pointer, width), lambda *emitted: emitted[-1][0]
+
+
+@intrinsic(prefer_literal=True)
+def spread(typing: Any, pointer: Any, count: Any, lanes: Any) -> Any:
+    """Load ``count`` numbers and repeat each of them ``lanes`` times."""
+    if not all(isinstance(size, types.IntegerLiteral) for size in (count, lanes)):
+        return None
+    result = Lanes(count.literal_value * lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if lanes.literal_value == 1:
+            return builder.load(builder.bitcast(values[0], result.vector.as_pointer()), align=8)
+        parts = [
+            _as_vector(
+                context,
+                builder,
+                builder.load(builder.gep(values[0], [_INDEX(offset)])),
+                types.float64,
+                lanes.literal_value,
+            )
+            for offset in range(count.literal_value)
+        ]
+        while len(parts) > 1:
+            parts += parts[-1:] * (len(parts) % 2)
+            both = list(range(2 * parts[0].type.count))
+            parts = [_shuffled(builder, *parts[k : k + 2], both) for k in range(0, len(parts), 2)]
+        return _shuffled(builder, parts[0], parts[0], list(range(result.width)))
+
+    return result(pointer, count, lanes), emit

@@ -1,0 +1,103 @@
+"""The result of a simulation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from satheory.core.arrays import Array, Indices
+from satheory.display.plots import axes_or_new
+from satheory.display.result import Result, Summary, Table, cell
+from satheory.models.base import Model
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def mean_and_error(replicates: Array) -> tuple[Array, Array]:
+    """Return the mean over axis 1, which holds independent replicas, and its standard error."""
+    count, mean = replicates.shape[1], replicates.mean(axis=1)
+    if count == 1:
+        return mean, np.full_like(mean, np.nan)
+    return mean, replicates.std(axis=1, ddof=1) / np.sqrt(count)
+
+
+def estimates_table(
+    title: str, labels: tuple[str, ...], columns: list[str], value: Array, error: Array
+) -> Table:
+    """Tabulate ``value ± error``, given as ``[column, coordinate]``, with a row a coordinate."""
+    rows = [
+        [
+            label,
+            *(f"{v:.6g} ± {e:.2g}" if e == e else f"{v:.6g}" for v, e in zip(*pair, strict=True)),
+        ]
+        for label, *pair in zip(labels, value.T, error.T, strict=True)
+    ]
+    return Table(["coordinate", *columns], rows, title)
+
+
+def stepsize_names(stepsizes: Array) -> list[str]:
+    """Return a heading for each stepsize or pair of stepsizes."""
+    symbol = "α" if stepsizes.ndim == 1 else "(α, β)"
+    return [f"{symbol} = {cell(stepsize)}" for stepsize in stepsizes]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Run(Result):
+    """Iterates and tail averages.
+
+    Attributes
+    ----------
+    last, average
+        ``[stepsize, replica, coordinate]``.
+    snapshots, snapshot_averages
+        ``[stepsize, replica, time, coordinate]``: θ_t at each of ``times``, and the mean of the
+        latter half of the iterates up to t.
+    """
+
+    stepsizes: Array
+    steps: int
+    burn_in: int
+    labels: tuple[str, ...]
+    last: Array
+    average: Array
+    times: Indices
+    snapshots: Array
+    snapshot_averages: Array
+    _model: Model
+
+    def summary(self) -> Summary:
+        facts = {
+            "steps": f"{self.steps:,}",
+            "burn-in": f"{self.burn_in:,}",
+            "replicas": f"{self.last.shape[1]:,}",
+        }
+        table = estimates_table(
+            "Tail average: mean over the replicas ± standard error",
+            self.labels,
+            stepsize_names(self.stepsizes),
+            *mean_and_error(self.average),
+        )
+        return Summary(f"Simulation of {self._model.description}", facts, [table])
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the tail average's distance from θ* against the steps, with 95% bands.
+
+        Without snapshots there is one point for each stepsize, at the end of the run.
+        """
+        ax = axes_or_new(ax)
+        has_path = len(self.times) > 0
+        times = self.times if has_path else np.array([self.steps])
+        averages = self.snapshot_averages if has_path else self.average[:, :, None]
+        distances = np.linalg.norm(averages - self._model.fixed_point, axis=-1)
+        names = stepsize_names(self.stepsizes)
+        for name, mean, error in zip(names, *mean_and_error(distances), strict=True):
+            (line,) = ax.plot(times, mean, "-" if len(times) > 1 else "o", label=name)
+            band = mean - 1.96 * error, mean + 1.96 * error
+            ax.fill_between(times, *band, color=line.get_color(), alpha=0.25)
+        ax.set(xscale="log", xlabel="steps", ylabel="‖tail average − θ*‖")
+        ax.set_yscale("log" if distances.max() > 0 else "linear")
+        ax.legend()
+        return ax
