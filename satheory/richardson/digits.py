@@ -1,0 +1,126 @@
+"""Weights as people print them: what their digits establish, and what they were meant to be."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import sympy
+from scipy.optimize import lsq_linear
+
+from satheory.core.arrays import Array
+from satheory.richardson.conditions import DIGITS, NEGLIGIBLE, condition_rows, independent_terms
+from satheory.richardson.terms import Node, Term, as_entries, as_exact
+
+_DECIMAL = re.compile(r"(?<![\w.])(?:(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE]-\d+)")
+_LARGEST_WEIGHT = 1e12
+_SOLVER_ERROR = {"float64": 1e-12, "float32": 1e-6}
+"""Floats that a program computed are wrong in their last places, relative to the largest."""
+_NEAR_MISS = 0.01
+
+
+@dataclass(frozen=True)
+class PrintedWeights:
+    """Weights, each known to within its ``slack``: half a unit of its last decimal."""
+
+    values: tuple[sympy.Expr, ...]
+    slack: Array
+
+    @classmethod
+    def read(cls, weights: Any) -> "PrintedWeights":
+        """Read numbers and formulas. Whole numbers, fractions and radicals are exact."""
+        entries = as_entries(weights, "weights")
+        read = [_read_one(entry, f"weights[{index}]") for index, entry in enumerate(entries)]
+        largest = max((abs(float(value)) for value, _ in read), default=0.0)
+        if largest > _LARGEST_WEIGHT:
+            raise ValueError(f"a weight has size {largest:.3g}; the limit is {_LARGEST_WEIGHT:g}")
+        floors = [largest * _SOLVER_ERROR.get(np.asarray(e).dtype.name, 0) for e in entries]
+        return cls(tuple(value for value, _ in read), np.maximum([s for _, s in read], floors))
+
+    def repaired(self, index: int) -> "PrintedWeights":
+        """Return these weights with one replaced by what makes the sum one."""
+        values, slack = list(self.values), self.slack.copy()
+        values[index] += 1 - sum(values)
+        slack[index] = np.delete(slack, index).sum()
+        return PrintedWeights(tuple(values), slack)
+
+    def judge(self, nodes: Sequence[Node], terms: Sequence[Term]) -> tuple[bool, list[Term]]:
+        """Return whether the weights sum to one, and the terms that they cancel.
+
+        One set of weights that rounds to the printed ones must meet all these conditions at
+        once. Judged one at a time, two coarse weights would seem to cancel several orders.
+        """
+        rows = condition_rows(nodes, terms).evalf(DIGITS)
+        misses = rows * sympy.Matrix(self.values).evalf(DIGITS) - sympy.eye(rows.rows)[:, 0]
+        matrix, residual = np.array(rows, dtype=float), np.array(misses, dtype=float)[:, 0]
+        exact = np.abs(residual) <= NEGLIGIBLE * (matrix @ np.abs(np.array(self.values, float)))
+        residual[exact] = 0
+        held: list[int] = []
+        # The sum comes first; then what holds as printed, since it needs no benefit of the doubt.
+        for row in sorted(range(rows.rows), key=lambda row: (row > 0, not exact[row])):
+            trial = [*held, row]
+            if (
+                _reachable(matrix[trial] * self.slack, residual[trial])
+                and independent_terms(nodes, [terms[k - 1] for k in trial if k]) is not None
+            ):
+                held = trial
+        return 0 in held, [terms[k - 1] for k in sorted(held) if k]
+
+
+def _read_one(entry: Any, name: str) -> tuple[sympy.Expr, float]:
+    if isinstance(entry, float | np.floating | sympy.Float):
+        number = as_exact(entry, name)
+        if number.is_Integer:
+            return number, 0.0
+        entry = str(entry if isinstance(entry, np.floating) else float(entry))
+    if not isinstance(entry, str | Decimal):
+        return as_exact(entry, name), 0.0
+    text = str(entry)
+    value, slack = as_exact(text, name), 0.0
+    for match in _DECIMAL.finditer(text):
+        half_unit = f"5e{int(Decimal(match[0]).as_tuple().exponent) - 1}"
+        nudged = f"{text[: match.start()]}({match[0]} + {half_unit}){text[match.end() :]}"
+        slack += abs(float(as_exact(nudged, name) - value))
+    return value, slack
+
+
+def _reachable(reach: Array, residual: Array) -> bool:
+    """Return whether reach @ z = −residual for some z in [−1, 1]ⁿ."""
+    room = np.abs(reach).sum(axis=1)
+    if not residual.any():
+        return True
+    if (np.abs(residual) > room * (1 + 1e-9)).any():
+        return False
+    scale = np.where(room > 0, room, 1)
+    fit = lsq_linear(reach / scale[:, None], -residual / scale, (-1, 1), method="bvls", tol=1e-14)
+    return bool(np.abs(fit.fun).max() <= 1e-7)
+
+
+def find_misprint(
+    printed: PrintedWeights, nodes: Sequence[Node], terms: Sequence[Term]
+) -> tuple[int, list[Term]] | None:
+    """Return the weight whose repair cancels the most terms, and those terms, if any does."""
+    repairs = [printed.repaired(k).judge(nodes, terms)[1] for k in range(len(nodes))]
+    ranks = [(-len(found), sum(map(terms.index, found))) for found in repairs]
+    index = ranks.index(min(ranks))
+    return (index, repairs[index]) if repairs[index] else None
+
+
+def find_near_miss(
+    printed: PrintedWeights, nodes: Sequence[Node], terms: Sequence[Term]
+) -> list[Term] | None:
+    """Return the first terms, or first whole orders, whose weights lie within 1% of these."""
+    given = np.array(printed.values, dtype=float)
+    whole = [term for term in terms if all(exponent.is_Integer for exponent in term)]
+    for series in (terms, whole):
+        for count in range(min(len(series), len(nodes) - 1), 0, -1):
+            rows = np.array(condition_rows(nodes, series[:count]), dtype=float)
+            rows[1:] /= rows[1:].max(axis=1, keepdims=True)
+            step = np.linalg.lstsq(rows, np.eye(count + 1)[0] - rows @ given)[0]
+            # With ratios to spare, weights may come near one more condition by chance.
+            unique = np.linalg.matrix_rank(rows) == len(nodes)
+            if unique and (np.abs(step) <= _NEAR_MISS * np.abs(given)).all():
+                return list(series[:count])
+    return None

@@ -1,0 +1,125 @@
+"""Richardson–Romberg schemes: weights that cancel chosen orders of the bias."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from satheory.core.arrays import Array, as_array
+from satheory.display.result import Result, Summary, Table
+from satheory.richardson.conditions import nearest_weights
+from satheory.richardson.terms import as_nodes, as_terms, node_text, term_text, unwrapped
+
+_LONGEST_FORMULA = 60
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Extrapolation(Result):
+    """The estimate Σ wₖ θ̄(rₖα), from tail averages θ̄ at several multiples of a stepsize.
+
+    Attributes
+    ----------
+    ratios
+        The rₖ: sympy numbers, or pairs of them for two timescales.
+    cancel
+        The orders that the weights cancel, or the exponents (i, j) of the monomials αⁱβʲ.
+    weights
+        The wₖ, as sympy numbers.
+    """
+
+    ratios: tuple[Any, ...]
+    cancel: tuple[Any, ...]
+    weights: tuple[sympy.Expr, ...]
+
+    @property
+    def amplification(self) -> sympy.Expr:
+        """‖w‖², the factor on the variance when each stepsize has data of its own."""
+        return sympy.Add(*(weight**2 for weight in self.weights))
+
+    def stepsizes(self, base: Any) -> Array:
+        """Return the stepsizes to run for the base stepsize α, or the pair (α, β)."""
+        ratios, scale = _numbers(self.ratios), as_array(base, "base", ndim=(0, 1))
+        if (scale <= 0).any() or scale.shape not in (ratios.shape[1:], (2,)):
+            wanted = "a positive pair (α, β)" if ratios.ndim == 2 else "a positive stepsize"
+            raise ValueError(f"base must be {wanted}, not {scale.tolist()}")
+        return ratios * scale if ratios.ndim == 2 else np.multiply.outer(ratios, scale)
+
+    def apply(self, averages: Any) -> Array:
+        """Return the weighted sum of ``averages`` over their first axis, that of the stepsizes."""
+        values = as_array(averages, "averages")
+        if values.shape[:1] != (len(self.weights),):
+            raise ValueError(
+                f"averages has shape {values.shape}, but its first axis must run over the "
+                f"{len(self.weights)} stepsizes"
+            )
+        # The weights sum to one, so differences keep the digits that large weights would cancel.
+        return values[0] + np.tensordot(_numbers(self.weights), values - values[0], 1)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields as formulas, with the weights as floats too under ``values``."""
+        values = None if self._is_symbolic else _numbers(self.weights).tolist()
+        return {**super().to_dict(), "values": values}
+
+    @property
+    def _is_symbolic(self) -> bool:
+        return any(weight.free_symbols for weight in self.weights)
+
+    def summary(self) -> Summary:
+        facts: dict[str, Any] = {"cancels": ", ".join(map(term_text, self.cancel)) or "nothing"}
+        columns = {"ratio": list(map(node_text, self.ratios))}
+        if self._is_symbolic:
+            columns["weight"] = list(map(str, self.weights))
+        else:
+            facts["amplification ‖w‖²"] = float(self.amplification)
+            columns["weight"] = [f"{float(weight):.10g}" for weight in self.weights]
+            columns["exactly"] = list(map(short_formula, self.weights))
+        table = Table(list(columns), list(zip(*columns.values(), strict=True)))
+        return Summary("Richardson–Romberg extrapolation", facts, [table])
+
+
+def short_formula(number: sympy.Expr) -> str | None:
+    """Return the exact form of ``number``, if it has one that fits in a table."""
+    text = str(number)
+    return None if number.has(sympy.Float) or len(text) > _LONGEST_FORMULA else text
+
+
+def _numbers(values: tuple[Any, ...]) -> Array:
+    symbols = sympy.Tuple(*values).free_symbols
+    if symbols:
+        raise ValueError(
+            f"this scheme depends on {', '.join(sorted(map(str, symbols)))}; "
+            "call extrapolation again with numbers"
+        )
+    return np.array(values, dtype=float)
+
+
+def extrapolation(ratios: Any, cancel: Any) -> Extrapolation:
+    """Solve Σ wₖ = 1 and Σ wₖ rₖᵖ = 0 for each order p, with the least ‖w‖ if several w do.
+
+    Parameters
+    ----------
+    ratios
+        The multiples rₖ of the base stepsize: numbers, sympy expressions or text such as
+        ``"sqrt(2)"``, symbols included. For two timescales, pairs that multiply (α, β).
+    cancel
+        The orders p. With pairs: monomials such as ``"alpha*beta"``, their exponents ``(1, 1)``,
+        or a whole number for all monomials of that degree.
+
+    Raises
+    ------
+    ValueError
+        If a ratio repeats, if there are too few, or if they lie so close that ‖w‖ exceeds 10⁵.
+
+    Examples
+    --------
+    >>> extrapolation([1, 2, 4], cancel=[0.5, 1]).weights
+    (2*sqrt(2) + 4, -3*sqrt(2) - 4, 1 + sqrt(2))
+    >>> extrapolation([1, "r"], cancel=[1]).weights
+    (r/(r - 1), -1/(r - 1))
+    >>> extrapolation([(1, 1), (2, 1), (1, 2)], cancel=["alpha", "beta"]).weights
+    (3, -1, -1)
+    """
+    nodes = as_nodes(ratios, symbolic=True)
+    terms = as_terms(cancel, nodes, "cancel", symbolic=True)
+    return Extrapolation(unwrapped(nodes), unwrapped(terms), nearest_weights(nodes, terms))

@@ -1,0 +1,46 @@
+"""The bias at a practical stepsize, without simulating."""
+
+from typing import Any
+
+from satheory.core.arrays import Array
+from satheory.models.base import Model, require_model
+from satheory.models.q_learning import QLearning
+from satheory.theory.bias import smooth_bias
+from satheory.theory.closure import LARGEST_CORRELATED, QLearningClosure, kinked_limit_mean
+from satheory.theory.moments import stationary_bias
+
+
+def forecast_bias(model: Model, stepsize: Any) -> Array:
+    """Return E θ − θ* in the steady state at ``stepsize``, without simulating the recursion.
+
+    - Linear models, with one timescale or two: exact.
+    - Smooth models: the exact bias of the linearisation, plus the order-α term of the curvature.
+      The error is O(α²).
+    - Q-learning: a Gaussian closure, which sees near ties as well as ties. On random MDPs its
+      median error in norm is a few percent, where the leading term αc is about 100% wrong.
+    - Other kinked models: √α times a Gaussian closure of the limit law's mean, which leaves out
+      the terms of order α.
+
+    Raises
+    ------
+    DivergenceError
+        If the recursion, or a smooth model's linearisation, is unstable at ``stepsize``.
+
+    Examples
+    --------
+    >>> from satheory import example
+    >>> forecast_bias(example("skewed-scalar"), 0.1)
+    array([0.0390625])
+    >>> forecast_bias(example("tied-mdp"), 0.1)[:2].round(2)
+    array([0.16, 0.16])
+    """
+    gain = float(require_model(model).gains(stepsize)[0])
+    if isinstance(model, QLearning):
+        return QLearningClosure(model, correlated=model.dimension <= LARGEST_CORRELATED).bias(gain)
+    if model.is_kinked:
+        return gain**0.5 * kinked_limit_mean(model)
+    linear = model.linearized()
+    bias = stationary_bias(linear, stepsize)
+    if linear is model:
+        return bias
+    return bias + gain * (smooth_bias(model) - smooth_bias(linear))
