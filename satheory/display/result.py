@@ -3,13 +3,40 @@
 import dataclasses
 import html
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import Any
 
 import numpy as np
 
+from satheory.display.columns import aligned, wrapped
+
 MOST_ROWS = 24
+_MOST_DIGITS = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """A value with its standard error, shown to the digits that the error leaves.
+
+    >>> print(Estimate(8.378723, 0.00126), Estimate(-2.5e-7, 3e-9), Estimate(1 / 3, 0))
+    8.3787 ± 0.0013 -2.500e-07 ± 3.0e-09 0.333333
+    """
+
+    value: float
+    error: float
+
+    def __str__(self) -> str:
+        value, error = float(self.value), float(self.error)
+        if not (0 < error < math.inf and math.isfinite(value)):
+            return cell(value)
+        place = math.floor(math.log10(error)) - 1
+        digits = math.floor(math.log10(max(abs(value), error))) - place
+        if digits > _MOST_DIGITS:
+            return f"{value:.{_MOST_DIGITS}g} ± {error:.1e}"
+        if -8 <= place <= 0:
+            return f"{round(value, -place) + 0.0:.{-place}f} ± {error:.{-place}f}"
+        return f"{value:.{digits}e} ± {error:.1e}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,37 +109,35 @@ def cell(value: Any) -> str:
     if isinstance(value, np.ndarray | list | tuple):
         return f"({', '.join(map(cell, value))})"
     text = "–" if value is None else str(value)
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def _shown(table: Table) -> list[list[str]]:
-    return [[cell(value) for value in row] for row in (table.header, *table.rows[:MOST_ROWS])]
+def _shown(table: Table, rows: int | None) -> list[list[str]]:
+    return [[cell(value) for value in row] for row in (table.header, *table.rows[:rows])]
 
 
-def _omitted(table: Table) -> list[str]:
-    hidden = len(table.rows) - MOST_ROWS
-    return [f"… and {hidden:,} more rows"] if hidden > 0 else []
+def _omitted(table: Table, rows: int | None) -> list[str]:
+    hidden = len(table.rows) - len(table.rows[:rows])
+    return [f"… and {hidden:,} more row{'s' * (hidden > 1)}"] if hidden else []
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> Iterable[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
-def as_text(summary: Summary) -> str:
-    """Lay a summary out for a terminal."""
-    lines = [cell(summary.title)]
-    lines += _aligned([[cell(name), cell(value)] for name, value in summary.facts.items()])
+def as_text(summary: Summary, *, rows: int | None = MOST_ROWS, width: int = 100) -> str:
+    """Lay a summary out for a terminal of ``width`` columns, with ``rows`` rows of each table."""
+    lines = wrapped(cell(summary.title), width)
+    lines += aligned([[cell(name), cell(value)] for name, value in summary.facts.items()], width)
     for table in summary.tables:
-        lines += ["", *([cell(table.title)] if table.title else [])]
-        lines += [*_aligned(_shown(table)), *(f"  {line}" for line in _omitted(table))]
+        lines += ["", *(wrapped(cell(table.title), width) if table.title else [])]
+        lines += aligned(_shown(table, rows), width, header=True)
+        lines += [f"  {line}" for line in _omitted(table, rows)]
     if summary.notes:
-        lines += ["", *map(cell, summary.notes)]
+        lines += ["", *(line for note in summary.notes for line in wrapped(cell(note), width))]
     return "\n".join(lines)
 
 
-def as_html(summary: Summary) -> str:
-    """Lay a summary out for a notebook."""
+def as_html(summary: Summary, *, rows: int | None = MOST_ROWS) -> str:
+    """Lay a summary out for a notebook or a report."""
 
     def tag(name: str, text: Any) -> str:
         return f"<{name}>{html.escape(cell(text))}</{name}>"
@@ -120,11 +145,12 @@ def as_html(summary: Summary) -> str:
     facts = "".join(f"<tr>{tag('th', k)}{tag('td', v)}</tr>" for k, v in summary.facts.items())
     parts = [tag("strong", summary.title), f"<table>{facts}</table>"]
     for table in summary.tables:
-        rows = "".join(
+        body = "".join(
             f"<tr>{''.join(tag('td' if index else 'th', text) for text in row)}</tr>"
-            for index, row in enumerate(_shown(table))
+            for index, row in enumerate(_shown(table, rows))
         )
-        parts += [f"<table>{tag('caption', table.title)}{rows}</table>"]
-        parts += [tag("p", line) for line in _omitted(table)]
+        parts += [f"<table>{tag('caption', table.title)}{body}</table>"]
+        parts += [tag("p", line) for line in _omitted(table, rows)]
     parts += [tag("p", note) for note in summary.notes]
-    return f"<div>{''.join(parts)}</div>"
+    # These classes keep a notebook from typesetting a name that has dollar signs.
+    return f'<div class="result tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

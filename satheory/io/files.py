@@ -33,10 +33,10 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
-    """Write ``text`` as UTF-8, whole or not at all."""
+def write_bytes(path: Path, content: bytes) -> None:
+    """Write ``content`` whole or not at all."""
     with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8", newline="")
+        draft.write_bytes(content)
 
 
 def as_cell(text: str) -> str:

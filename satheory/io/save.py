@@ -39,7 +39,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     ...     load(f"{folder}/tied.toml") == example("tied-mdp")
     True
     """
-    document = {"format_version": FORMAT_VERSION, **_document(require_model(model))}
+    document = {"format_version": FORMAT_VERSION, **as_document(require_model(model))}
     form = file_format(Path(path))
     try:
         with replacing(Path(path)) as draft:
@@ -53,7 +53,8 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         raise ValueError(f"{path}: cannot be written: {error.strerror or error}") from None
 
 
-def _document(model: Model) -> Document:
+def as_document(model: Model) -> Document:
+    """Return the keys of the file that holds ``model``."""
     if isinstance(model, QLearning):
         return _q_learning(model)
     if isinstance(model, LinearSA):

@@ -1,0 +1,158 @@
+"""The five commands. Each returns its exit status."""
+
+from __future__ import annotations
+
+import dataclasses
+from argparse import Namespace
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import satheory as sa
+from satheory.checks.verdict import exit_status
+from satheory.cli.output import Output
+from satheory.cli.views import claim_list, verdict_line
+from satheory.display.result import cell
+from satheory.report.tables import tally
+
+_CONNECT_SECONDS = 10
+_SNAPSHOTS, _SNAPSHOT_NUMBERS = 24, 10**6
+"""The report plots the error against the steps, and its JSON holds every iterate behind that."""
+
+
+def verify(options: Namespace, output: Output) -> int:
+    """Run each claim apart from the others, and keep each result as soon as it is there."""
+    from satheory.claims.registry import find_claims
+
+    claims = find_claims(options.claims)
+    if options.list:
+        listing = [{"claim": claim.name, **dataclasses.asdict(claim)} for claim in claims]
+        output.answer(listing, claim_list(claims))
+        return 0
+
+    from satheory.claims.runner import verify_isolated
+    from satheory.core.arrays import as_positive
+
+    budget = None if options.budget is None else as_positive(options.budget, "--budget")
+    model = _model(options)
+    output.expect_claims([claim.name for claim in claims])
+    width = max(len(cell(claim.name)) for claim in claims)
+    with _executor(options.scheduler) as executor:
+        for number, claim in enumerate(claims, 1):
+            with output.working(f"{claim.name} ({number} of {len(claims)})"):
+                result = verify_isolated(
+                    claim,
+                    model,
+                    rng=options.seed,
+                    budget=budget,
+                    executor=executor,
+                    full_size=options.full_size,
+                )
+            in_full = options.long or len(claims) == 1 or result.verdict == "refuted"
+            output.keep_claim(result, None if in_full else verdict_line(result, width))
+    if model is not None and options.out is not None:
+        _describe(model, options, output)
+    verdicts = [result.verdict for result in output.claims]
+    output.close_claims(f"\n{tally(verdicts)}; seed {options.seed}.")
+    return exit_status(verdicts)
+
+
+def analyze(options: Namespace, output: Output) -> int:
+    """Print what the theory says of one model."""
+    with output.working("analyze"):
+        result = sa.analyze(_model(options), rng=options.seed, stepsize=options.stepsize)
+        output.show(analysis=result)
+    return 0
+
+
+def simulate(options: Namespace, output: Output) -> int:
+    """Print the tail averages of one simulation."""
+    model = _model(options)
+    size = len(options.stepsizes) * options.replicas * model.dimension
+    snapshots = min(_SNAPSHOTS, _SNAPSHOT_NUMBERS // max(size, 1)) if options.out else 0
+    with _executor(options.scheduler) as executor, output.working("simulate"):
+        result = sa.simulate(
+            model,
+            options.stepsizes,
+            steps=options.steps,
+            replicas=options.replicas,
+            rng=options.seed,
+            start=_start(options),
+            burn_in=options.burn_in,
+            snapshots=snapshots if snapshots > 1 else None,
+            executor=executor,
+        )
+        output.show(simulation=result)
+    return 0
+
+
+def weights(options: Namespace, output: Output) -> int:
+    """Solve for weights or check the user's; with a model, measure what bias they leave."""
+    model, results = _model(options), {}
+    with output.working("weights"):
+        given = options.check
+        if options.cancel is not None:
+            results["weights"] = sa.extrapolation(options.ratios, options.cancel)
+            given = results["weights"].weights
+        if options.check is not None or model is not None or options.orders is not None:
+            results["check"] = sa.check_weights(
+                given, options.ratios, model, orders=options.orders, rng=options.seed
+            )
+        output.show(**results)
+    return exit_status([results["check"].verdict]) if "check" in results else 0
+
+
+def advise(options: Namespace, output: Output) -> int:
+    """Print the scheme with the least predicted error."""
+    model = _model(options)
+    with output.working("advise"):
+        advice = sa.advise(model, steps=options.steps, start=_start(options), rng=options.seed)
+        output.show(advice=advice)
+    return 0
+
+
+def _model(options: Namespace) -> Any:
+    """The model that MODEL and ``--discount`` name, or None without MODEL."""
+    source, discount = options.model, options.discount
+    if source is None:
+        if discount is not None:
+            raise ValueError("--discount belongs to a model; give --model too")
+        return None
+    if Path(source).suffix or ":" in source or Path(source).is_file():
+        return sa.load(source, discount=discount)
+    if discount is None:
+        return sa.example(source)
+
+    from satheory.io.keys import Keys
+    from satheory.io.kinds import build_model
+    from satheory.io.save import as_document
+
+    return build_model(Keys(as_document(sa.example(source)), drops_axes=False), discount)
+
+
+def _start(options: Namespace) -> Any:
+    return options.start[0] if len(options.start) == 1 else options.start
+
+
+def _describe(model: Any, options: Namespace, output: Output) -> None:
+    """Add the model's analysis to the report; a model outside the theory just has none."""
+    try:
+        with output.working("analyze"):
+            output.keep("analysis", sa.analyze(model, rng=options.seed))
+    except ValueError as error:
+        output.tell(f"note: the report has no analysis of the model: {error}")
+
+
+@contextmanager
+def _executor(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError('--scheduler needs Dask; run: pip install "dask[distributed]"') from None
+    with Client(address, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
+        yield client.get_executor()

@@ -1,0 +1,77 @@
+"""One result's plot, as SVG for the page and PDF for a paper."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
+_SIZE = (5.2, 3.7)
+_STYLE: Any = {
+    "font.size": 9.5,
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+class Drawing(NamedTuple):
+    """A figure in both of its forms."""
+
+    svg: Markup
+    pdf: bytes
+
+
+def draw(plot: Callable[[Any], object], name: str) -> Drawing:
+    """Call ``plot(ax)`` on new axes; ``name`` keeps its identifiers apart from other figures'."""
+    with matplotlib.rc_context(_STYLE | {"svg.hashsalt": name}), warnings.catch_warnings():
+        # The browser finds a font for any name. The PDF shows a box for a glyph that it lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        figure = Figure(_SIZE)
+        plot(figure.add_subplot())
+        for ax in figure.axes:
+            _plain_log_ticks(ax.xaxis)
+            _plain_log_ticks(ax.yaxis)
+        figure.tight_layout(pad=0.6)
+        figure.set_layout_engine(None)
+        svg, pdf = io.StringIO(), io.BytesIO()
+        figure.savefig(svg, format="svg")
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return Drawing(_inline(svg.getvalue()), pdf.getvalue())
+
+
+def _plain_log_ticks(axis: Axis) -> None:
+    """Label a logarithmic axis with few ticks in plain text, which halves the time to draw it."""
+    if axis.get_scale() != "log" or not axis.isDefault_majloc:
+        return
+    low, high = sorted(axis.get_view_interval())
+    if high / low < 4:
+        axis.set_major_locator(matplotlib.ticker.MaxNLocator(5))
+    else:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,)))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _tick_label(value)))
+
+
+def _tick_label(value: float) -> str:
+    if value <= 0 or 1e-4 <= value < 1e4:
+        return f"{value:g}"
+    mantissa, exponent = f"{value:e}".split("e")
+    power = f"10{str(int(exponent)).translate(_SUPERSCRIPTS)}"
+    return power if float(mantissa) == 1 else f"{float(mantissa):g}·{power}"
+
+
+def _inline(svg: str) -> Markup:
+    """Drop what only a file of its own needs, and the group names that every figure repeats."""
+    svg = re.sub(r"<metadata>.*?</metadata>", "", svg[svg.index("<svg") :], count=1, flags=re.S)
+    svg = re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg, count=2)
+    return Markup(re.sub(r'<g id="[^"]*"', "<g", svg))

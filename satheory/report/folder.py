@@ -1,0 +1,115 @@
+"""The folder that ``--out`` names, complete and consistent after every result."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+from collections.abc import Callable, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+
+from satheory.claims.verification import Verification
+from satheory.display.result import Result, Table
+from satheory.io.files import write_bytes
+from satheory.report import tables
+from satheory.report.figures import draw
+from satheory.report.latex import as_latex
+from satheory.report.page import page, section
+from satheory.report.record import FILE_NAME, Report, package_versions
+
+_LONGEST_NAME = 80
+_MOST_LATEX_ROWS = 2000
+
+
+class ReportFolder:
+    """Adding a result does the slow drawing in memory; writing then takes milliseconds."""
+
+    def __init__(
+        self, path: Path, *, command: str, seed: int, planned: Sequence[str], notes: Sequence[str]
+    ) -> None:
+        self.page = path / "report.html"
+        self._path, self._command, self._seed = path, command, seed
+        self._planned, self._notes = planned, notes
+        self._versions = package_versions()
+        self._claims: list[Verification] = []
+        self._results: dict[str, Any] = {}
+        self._claim_sections: dict[str, Markup] = {}
+        self._other_sections: list[Markup] = []
+        self._stems: set[str] = set()
+        self._pending: dict[str, bytes] = {}
+
+    def add_claim(self, claim: Verification) -> None:
+        """Add a verification: its section, a figure for each chart, and its ladders."""
+        stem = self._stem(claim.claim)
+        figures = [
+            self._figure(check.plot, f"{stem} {check.instance} {check.name}")
+            if check.chart
+            else None
+            for check in claim.checks
+        ]
+        if (ladders := tables.ladder_table(claim)).rows:
+            self._pending[f"ladders/{stem}.csv"] = tables.as_csv(ladders).encode()
+        self._claim_sections[stem] = section("claim", claim=claim, anchor=stem, figures=figures)
+        self._claims.append(claim)
+        self._pending["verdicts.tex"] = as_latex([tables.verdict_table(self._claims)]).encode()
+        checked = [tables.check_table(claim) for claim in self._claims if claim.checks]
+        self._pending["checks.tex"] = as_latex(checked).encode()
+        self._refresh()
+
+    def add(self, name: str, result: Result) -> None:
+        """Add any other result: its summary, its plot if it has one, and its tables."""
+        summary = result.summary()
+        figure = self._figure(result.plot, name) if hasattr(result, "plot") else None
+        for table in summary.tables:
+            stem = self._stem(f"{name} {table.title or 'table'}")
+            self._pending[f"tables/{stem}.csv"] = tables.as_csv(table).encode()
+        facts = Table(("Quantity", "Value"), list(summary.facts.items()), summary.title)
+        printable = [table for table in summary.tables if len(table.rows) <= _MOST_LATEX_ROWS]
+        self._pending[f"{name}.tex"] = as_latex([facts, *printable]).encode()
+        self._other_sections.append(section("result", name=name, summary=summary, figure=figure))
+        self._results[name] = result.to_dict()
+        self._refresh()
+
+    def write(self) -> None:
+        """Write the files that have changed, each whole or not at all."""
+        for name, content in self._pending.items():
+            (self._path / name).parent.mkdir(parents=True, exist_ok=True)
+            write_bytes(self._path / name, content)
+        self._pending.clear()
+
+    def _refresh(self) -> None:
+        report = Report(
+            command=self._command,
+            seed=self._seed,
+            versions=self._versions,
+            claims=tuple(self._claims),
+            unfinished=tuple(self._planned[len(self._claims) :]),
+            results=self._results,
+            notes=tuple(self._notes),
+        )
+        self._pending[FILE_NAME] = json.dumps(report.to_dict(), allow_nan=False).encode() + b"\n"
+        text = page(report, self._claim_sections, self._other_sections)
+        self._pending[self.page.name] = text.encode(errors="backslashreplace")
+
+    def _figure(self, plot: Callable[[Any], object], name: str) -> dict[str, Any] | None:
+        stem = self._stem(name)
+        try:
+            drawing = draw(plot, stem)
+        except Exception as error:
+            # A picture that cannot be drawn must not cost the verdict behind it.
+            logging.getLogger(__name__).warning(f"the report has no figure for {name}: {error}")
+            return None
+        self._pending[f"figures/{stem}.pdf"] = drawing.pdf
+        return {"svg": drawing.svg, "file": f"figures/{stem}.pdf"}
+
+    def _stem(self, name: str) -> str:
+        """A file name not yet taken, of letters, digits and hyphens, which LaTeX can include."""
+        base = "-".join(re.findall("[a-z0-9]+", name.lower()))[:_LONGEST_NAME] or "claim"
+        numbered = (base if number == 1 else f"{base}-{number}" for number in count(1))
+        stem = next(stem for stem in numbered if stem not in self._stems)
+        self._stems.add(stem)
+        return stem

@@ -1,0 +1,93 @@
+"""``results.json``: a run's results with all that reproduces them."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from satheory.claims.verification import Verification
+from satheory.display.result import Result, Summary
+from satheory.io.files import read_text
+from satheory.report.tables import verdict_table
+
+FILE_NAME = "results.json"
+FORMAT_VERSION = 1
+_PACKAGES = ("satheory", "numpy", "scipy", "numba", "sympy", "POT", "cvxpy", "matplotlib")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Report(Result):
+    """What one command found.
+
+    Attributes
+    ----------
+    command, seed, versions
+        The command that reproduces the run, its seed, and the packages that it ran on.
+    claims
+        The verifications that finished. Each prints and plots as a fresh one does.
+    unfinished
+        The names of the claims that an interruption cut off.
+    results
+        Any other results, such as ``"analysis"``, as plain data.
+    notes
+        What the readers adjusted or left out.
+    """
+
+    command: str
+    seed: int
+    versions: dict[str, str]
+    claims: tuple[Verification, ...]
+    unfinished: tuple[str, ...]
+    results: dict[str, Any]
+    notes: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **super().to_dict()}
+
+    def summary(self) -> Summary:
+        facts = {"seed": self.seed, "satheory": self.versions["satheory"]}
+        extras = {"unfinished": ", ".join(self.unfinished), "results": ", ".join(self.results)}
+        facts |= {name: text for name, text in extras.items() if text}
+        tables = [verdict_table(self.claims)] if self.claims else []
+        return Summary(self.command, facts, tables, self.notes)
+
+
+def package_versions() -> dict[str, str]:
+    """The versions that a result depends on."""
+    return {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}}
+
+
+def load_report(path: str | os.PathLike[str]) -> Report:
+    """Read back the ``results.json`` that ``--out DIR`` wrote; ``path`` is the file or ``DIR``.
+
+    Returns
+    -------
+    Report
+        With ``command``, ``seed``, ``versions``, ``claims``, ``unfinished``, ``results`` and
+        ``notes``.
+    """
+    file = Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
+    try:
+        data = json.loads(read_text(file))
+        if data["format_version"] != FORMAT_VERSION:
+            raise ValueError(
+                f"format_version is {data['format_version']}, and this release reads "
+                f"{FORMAT_VERSION}; upgrade satheory"
+            )
+        return Report(
+            command=data["command"],
+            seed=data["seed"],
+            versions=data["versions"],
+            claims=tuple(map(Verification.from_dict, data["claims"])),
+            unfinished=tuple(data["unfinished"]),
+            results=data["results"],
+            notes=tuple(data["notes"]),
+        )
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        cause = f"it lacks the key {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{file} is not a report that can be read: {cause}") from None

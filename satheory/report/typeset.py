@@ -1,0 +1,64 @@
+"""A claim's statement as HTML, with its mathematics drawn as outlines that need no font."""
+
+import re
+from functools import cache
+
+from markupsafe import Markup
+from matplotlib.font_manager import FontProperties
+from matplotlib.path import Path
+from matplotlib.textpath import TextPath
+
+_EM = 100
+_SCALE = 1.15
+"""Computer Modern looks smaller than a screen font of the same size."""
+_COMMANDS = {Path.MOVETO: "M", Path.LINETO: "L", Path.CURVE3: "Q", Path.CURVE4: "C"}
+_FORMULA_OR_CODE = re.compile(r"(?<!\\)\$\$?([^$]+)\$\$?|``?([^`]+)``?")
+_SYNONYMS = {"le": "leq", "ge": "geq", "tfrac": "frac", "lVert": "Vert", "rVert": "Vert"}
+
+
+def paragraphs(text: str) -> Markup:
+    """Return ``text`` as paragraphs, with ``$...$`` typeset and all else escaped."""
+    blocks = (" ".join(block.split()) for block in re.split(r"\n\s*\n", text))
+    return Markup("").join(Markup("<p>{}</p>").format(line(block)) for block in blocks if block)
+
+
+def line(text: str) -> Markup:
+    """Return one line with ``$...$`` typeset and all else escaped."""
+    parts = _FORMULA_OR_CODE.split(text)
+    pieces = [parts[0]]
+    for formula, code, words in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        pieces += [_formula(formula) if formula else Markup("<code>{}</code>").format(code), words]
+    return Markup("").join(pieces)
+
+
+@cache
+def _formula(source: str) -> Markup:
+    known = re.sub(r"(?<=\\)[A-Za-z]+", lambda name: _SYNONYMS.get(name[0], name[0]), source)
+    try:
+        path = TextPath((0, 0), f"${known}$", _EM, FontProperties(math_fontfamily="cm"))
+    except (ValueError, RecursionError):
+        # Mathtext knows only part of TeX, and a reader knows the rest.
+        return Markup("<code>{}</code>").format(source)
+    if not len(path.vertices):
+        return Markup(" ")
+    points = path.vertices[path.codes != Path.CLOSEPOLY]  # type: ignore[call-overload, index]
+    left, bottom = points.min(axis=0) - 4
+    right, top = points.max(axis=0) + 4
+    outline = "".join(
+        _COMMANDS[code] + " ".join(f"{value:.1f}" for value in vertices)
+        if code in _COMMANDS
+        else "Z"
+        for vertices, code in path.iter_segments(simplify=False)
+    )
+    em = _SCALE / _EM
+    return Markup(
+        '<svg class="math" role="img" aria-label="{source}" viewBox="{box}" '
+        'style="width:{width:.2f}em;vertical-align:{bottom:.2f}em">'
+        '<path transform="scale(1 -1)" d="{outline}"/></svg>'
+    ).format(
+        source=source,
+        box=f"{left:.0f} {-top:.0f} {right - left:.0f} {top - bottom:.0f}",
+        width=(right - left) * em,
+        bottom=bottom * em,
+        outline=outline,
+    )
