@@ -1,0 +1,226 @@
+"""What the theory says of one model: fixed point, regime, V, and the bias with its order."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from satheory.analysis.describe import describe
+from satheory.analysis.limit_law import LimitLaw, limit_law
+from satheory.analysis.stepsize import AtStepsize, completed
+from satheory.core.arrays import Array, Seed
+from satheory.core.errors import OutsideTheoryError
+from satheory.display.result import Result, Summary, cell, plain
+from satheory.models.base import Model, require_model
+from satheory.models.linear import LinearSA, TwoTimescaleSA
+from satheory.models.q_learning import QLearning
+from satheory.theory.bias import smooth_bias
+from satheory.theory.closed_forms import duplicate_action_mean
+from satheory.theory.ties import LARGEST_DENSE_COVARIANCE, Ties, ties
+from satheory.theory.timescales import Timescales, timescales
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from satheory.theory.assumptions import Assumptions
+
+_MOST_STATES_PRINTED = 1200
+_LARGEST_SDE_PRINTED = 1000
+_FIELDS = (
+    *("labels", "fixed_point", "noise_covariance", "regime", "covariance", "bias_order"),
+    *("bias_coefficient", "bias_standard_error", "assumptions"),
+)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Analysis(Result):
+    """The result of `analyze`. Every field is computed on first use."""
+
+    model: Model
+    stepsize: Any
+    _rng: np.random.Generator
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names of the coordinates."""
+        return self.model.labels
+
+    @property
+    def fixed_point(self) -> Array:
+        """θ*."""
+        return self.model.fixed_point
+
+    @property
+    def noise_covariance(self) -> Array:
+        """Σ, the long-run covariance of the noise at θ*."""
+        return self.model.noise_covariance
+
+    @property
+    def regime(self) -> str:
+        """Either "smooth" or "kinked", by whether the mean operator has a derivative at θ*."""
+        return "kinked" if self.model.is_kinked else "smooth"
+
+    @cached_property
+    def limit_law(self) -> LimitLaw:
+        """The limit of the law of (θ − θ*)/√α."""
+        return limit_law(self.model, rng=self._rng)
+
+    @property
+    def covariance(self) -> Array | None:
+        """V, or None where the limit is not Gaussian."""
+        if self.ties is not None and self.ties.bias_order == 0.5:
+            return None
+        return self.limit_law.covariance if self.limit_law.is_gaussian else None
+
+    @cached_property
+    def bias_order(self) -> float:
+        """p, either 0.5 or 1, such that the bias is O(α^p)."""
+        if self.ties is not None:
+            return self.ties.bias_order
+        if self.model.is_kinked:
+            return 0.5 if self.noise_covariance.any() else 1.0
+        if not isinstance(self.model, LinearSA):
+            # A flat or unstable drift has no order; this names the assumption that fails.
+            self.model.decay_rate(1.0)
+        return 1.0
+
+    @property
+    def bias_coefficient(self) -> Array | None:
+        """c with E θ − θ* = α^p c + o(α^p), or rows b₁, b₂; None where no formula holds."""
+        return self._bias[0]
+
+    @property
+    def bias_standard_error(self) -> Array:
+        """The standard error of the coefficient; zero unless it is simulated."""
+        if self.bias_order == 0.5:
+            return self.limit_law.standard_error
+        rows = (2,) if isinstance(self.model, TwoTimescaleSA) else ()
+        return np.zeros((*rows, self.model.dimension))
+
+    @property
+    def why_no_coefficient(self) -> str:
+        """The reason when ``bias_coefficient`` is None."""
+        return self._bias[1]
+
+    @cached_property
+    def assumptions(self) -> Assumptions:
+        """Which of the papers' assumptions hold, each with its reason."""
+        from satheory.theory.assumptions import assumptions
+
+        return assumptions(self.model)
+
+    @cached_property
+    def ties(self) -> Ties | None:
+        """Tied states, the smallest gap and the stepsize below which it matters, for Q-learning."""
+        return ties(self.model) if isinstance(self.model, QLearning) else None
+
+    @cached_property
+    def timescales(self) -> Timescales | None:
+        """Δ, Q_x, Q_y and their relatives, for two timescales."""
+        return timescales(self.model) if isinstance(self.model, TwoTimescaleSA) else None
+
+    @cached_property
+    def at_stepsize(self) -> AtStepsize | None:
+        """The bias and variance at the stepsize given to `analyze`, beside their leading terms."""
+        if self.stepsize is None:
+            return None
+        gains, bias, variance = self.model.gains(self.stepsize), None, None
+        if "bias_coefficient" not in self.on_request:
+            if (coefficient := self.bias_coefficient) is not None:
+                scales = gains[[0, -1]] if coefficient.ndim == 2 else gains[:1] ** self.bias_order
+                bias = scales @ np.atleast_2d(coefficient)
+            if self.limit_law.has_cheap_covariance:
+                variance = gains * self.limit_law.covariance.diagonal()
+        return completed(AtStepsize(self.stepsize, self.labels, bias, variance), self.model)
+
+    @cached_property
+    def on_request(self) -> tuple[str, ...]:
+        """The fields of a large MDP that printing and `to_dict` leave out, for their cost."""
+        model, names = self.model, list[str]()
+        if not isinstance(model, QLearning):
+            return ()
+        if model.dimension > LARGEST_DENSE_COVARIANCE:
+            names += ["noise_covariance", "covariance"][: 2 if self.bias_order == 1 else 1]
+        if self.bias_order == 1:
+            is_costly = len(model.states) > _MOST_STATES_PRINTED and model.noise_variances.any()
+        else:
+            is_large = model.dimension > _LARGEST_SDE_PRINTED
+            is_costly = is_large and duplicate_action_mean(model) is None
+        return (*names, "bias_coefficient", "bias_standard_error") if is_costly else tuple(names)
+
+    def summary(self) -> Summary:
+        return describe(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        names = [name for name in _FIELDS if name not in self.on_request]
+        names += [
+            n for n in ("ties", "timescales", "at_stepsize", "on_request") if getattr(self, n)
+        ]
+        fields = {"model": self.model.description}
+        fields |= {name: plain(getattr(self, name)) for name in names}
+        if isinstance(self.model, QLearning):
+            fields["unvisited_states"] = plain(self.model.unvisited_states)
+        return fields
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the bias by state and action, or by coordinate: at the stepsize if one was given."""
+        from satheory.analysis.plots import plot_bias
+
+        if (at := self.at_stepsize) is not None and at.bias is not None:
+            label = f"{'exact' if at.is_exact else 'forecast'} bias at stepsize {cell(at.stepsize)}"
+            return plot_bias(ax, self.model, at.bias, np.zeros_like(at.bias), label)
+        if (coefficient := self.bias_coefficient) is None:
+            raise ValueError(f"there is no bias coefficient to draw: {self.why_no_coefficient}")
+        scale = "√α" if self.bias_order == 0.5 else "α"
+        label = "bias coefficient" if self.timescales else f"bias / {scale}, as α → 0"
+        return plot_bias(ax, self.model, coefficient, self.bias_standard_error, label)
+
+    @cached_property
+    def _bias(self) -> tuple[Array | None, str]:
+        model = self.model
+        if self.bias_order == 0.5:
+            return self.limit_law.mean, ""
+        if not model.is_kinked:
+            try:
+                return smooth_bias(model), ""
+            except OutsideTheoryError as refusal:
+                return None, str(refusal)
+        if self.ties is not None and self.ties.are_noiseless:
+            return smooth_bias(model.linearized()), ""
+        return None, "the kink is felt at order α, where no formula holds; try estimate_bias"
+
+
+def analyze(model: Model, *, rng: Seed = 0, stepsize: Any = None) -> Analysis:
+    """E θ − θ* = α^p c + o(α^p), and (θ − θ*)/√α tends to N(0, V) unless a kink is excited.
+
+    Parameters
+    ----------
+    model
+        Any model.
+    rng
+        Seeds the limit SDE, which is simulated only at a kink without a closed form.
+    stepsize
+        Also report the bias and variance there: α, or (α, β) for two timescales.
+
+    Returns
+    -------
+    Analysis
+        With ``fixed_point``, ``noise_covariance``, ``regime``, ``covariance``, ``bias_order``,
+        ``bias_coefficient``, ``bias_standard_error`` and ``assumptions``, and where they apply
+        ``ties``, ``timescales`` and ``at_stepsize``.
+
+    Examples
+    --------
+    >>> from satheory import example
+    >>> found = analyze(example("tied-mdp"))
+    >>> found.regime, found.bias_order, found.bias_coefficient[::2].round(4)
+    ('kinked', 0.5, array([0.4707, 0.5514, 0.6504, 0.5695]))
+    """
+    require_model(model)
+    if stepsize is not None:
+        gains = model.gains(stepsize).tolist()
+        stepsize = (gains[0], gains[-1]) if isinstance(model, TwoTimescaleSA) else gains[0]
+    return Analysis(model, stepsize, np.random.default_rng(rng))

@@ -1,0 +1,129 @@
+"""An analysis in one screen."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from satheory.core.arrays import Array
+from satheory.display.result import Summary, Table
+from satheory.models.q_learning import QLearning
+from satheory.theory.ties import shortened
+from satheory.theory.timescales import assumption_4_ratios
+
+if TYPE_CHECKING:
+    from satheory.analysis.analyze import Analysis
+
+_MOST_ENTRIES = 9
+_SOURCES = {
+    "two-piece normal": "exact: the limit is a two-piece normal",
+    "duplicate actions": "exact, since the tied actions are alike",
+    "simulated SDE": "from the limit SDE, simulated",
+    "Gaussian": "zero, since the noise does not excite the kink",
+}
+
+
+def describe(analysis: Analysis) -> Summary:
+    """Return the facts, the table of coordinates and the notes that ``analysis`` prints."""
+    model = analysis.model
+    facts: dict[str, Any] = {"regime": _regime(analysis)}
+    if isinstance(model, QLearning) and analysis.ties is not None:
+        facts |= analysis.ties.facts()
+        if model.unvisited_states:
+            facts["states left out"] = f"{shortened(model.unvisited_states)} (never revisited)"
+    facts |= {"bias": _bias(analysis), **_spread(analysis)}
+    if (constants := analysis.timescales) is not None:
+        for name, matrix in ("Δ", constants.delta), ("Q_x", constants.Q_x), ("Q_y", constants.Q_y):
+            facts[name] = _matrix(matrix)
+        if analysis.stepsize is not None:
+            ratios = assumption_4_ratios(model, analysis.stepsize).items()
+            facts["should be small"] = ", ".join(f"{name} = {size:.3g}" for name, size in ratios)
+    tables, notes = [_coordinates(analysis)], list[str]()
+    if analysis.at_stepsize is not None:
+        at = analysis.at_stepsize.summary()
+        tables += [replace(table, title=at.title) for table in at.tables]
+        notes += at.notes
+    if analysis.on_request:
+        notes.append(f"At this size, computed only when read: {', '.join(analysis.on_request)}.")
+    return Summary(model.description, facts, [*tables, _assumptions(analysis)], notes)
+
+
+def _regime(analysis: Analysis) -> str:
+    if analysis.regime == "kinked":
+        return "kinked: the mean operator has no derivative at the fixed point"
+    if analysis.ties is not None and analysis.ties.tied:
+        return "smooth: no target bootstraps from a tied state"
+    return "smooth"
+
+
+def _symbol(analysis: Analysis) -> str:
+    if analysis.bias_order == 1:
+        return "c"
+    return "E Y" if analysis.ties is None else "c_Q"
+
+
+def _bias(analysis: Analysis) -> str:
+    if analysis.timescales is not None:
+        return "α·b₁ + β·b₂ + O(β²)"
+    scale = "α" if analysis.bias_order == 1 else "√α"
+    expansion = f"{scale}·{_symbol(analysis)} + o({scale})"
+    if "bias_coefficient" in analysis.on_request:
+        return f"O({scale})" if analysis.bias_order == 1 else f"{expansion}, with c_Q ≠ 0"
+    if analysis.bias_order == 0.5:
+        return f"{expansion}; {_symbol(analysis)} is {_SOURCES[analysis.limit_law.method]}"
+    if isinstance(analysis.model, QLearning) and not analysis.model.noise_variances.any():
+        return "exactly 0: no target is random"
+    if analysis.bias_coefficient is None:
+        return f"O(α); {analysis.why_no_coefficient}"
+    return expansion
+
+
+def _spread(analysis: Analysis) -> dict[str, str]:
+    model = analysis.model
+    if isinstance(model, QLearning):
+        quiet = np.count_nonzero(model.noise_variances == 0)
+        noise = f"trace {model.noise_variances.sum():.6g}"
+        noise += f"; singular, since {quiet:,} pairs have fixed targets" if quiet else ""
+    else:
+        noise = _matrix(analysis.noise_covariance)
+    if "covariance" in analysis.on_request:
+        return {"limit law": "N(0, V)", "Σ": noise}
+    if analysis.covariance is None:
+        return {"limit law": "not Gaussian", "Σ": noise}
+    scaling = " for (x/√α, y/√β)" if analysis.timescales else ""
+    return {"limit law": f"N(0, V){scaling}", "Σ": noise, "V": _matrix(analysis.covariance)}
+
+
+def _matrix(matrix: Array) -> Any:
+    if matrix.size > _MOST_ENTRIES:
+        return f"{len(matrix)} × {len(matrix)}, trace {np.trace(matrix):.6g}"
+    return _tidy(matrix) if matrix.size > 1 else matrix.item()
+
+
+def _tidy(values: Array) -> Array:
+    """Print as zero what is only rounding error beside the largest entry."""
+    return np.where(np.abs(values) < 1e-14 * np.abs(values).max(), 0.0, values)
+
+
+def _coordinates(analysis: Analysis) -> Table:
+    columns: dict[str, Any] = {
+        "coordinate": analysis.labels,
+        "fixed point": _tidy(analysis.fixed_point),
+    }
+    if isinstance(analysis.model, QLearning):
+        columns["gap"] = analysis.model.gaps
+    if "bias_coefficient" not in analysis.on_request and analysis.bias_coefficient is not None:
+        names = ["b₁", "b₂"] if analysis.timescales else [_symbol(analysis)]
+        columns |= zip(names, np.atleast_2d(_tidy(analysis.bias_coefficient)), strict=True)
+        if analysis.bias_standard_error.any():
+            columns["standard error"] = [f"{error:.2g}" for error in analysis.bias_standard_error]
+    if "covariance" not in analysis.on_request and analysis.covariance is not None:
+        columns["diagonal of V"] = analysis.covariance.diagonal()
+    return Table(list(columns), list(zip(*columns.values(), strict=True)))
+
+
+def _assumptions(analysis: Analysis) -> Table:
+    rows = [(item.name, item.status, item.reason) for item in analysis.assumptions]
+    return Table(["assumption", "status", "reason"], rows)

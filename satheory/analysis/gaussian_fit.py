@@ -1,0 +1,89 @@
+"""The linear SDE that best fits the limit SDE of a kinked model, and its Gaussian law."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from satheory.analysis.kinked_drift import KinkedDrift
+from satheory.core.arrays import Array
+from satheory.core.linalg import covariance_factor
+from satheory.theory.lyapunov import solve_lyapunov
+
+_FIT_SAMPLES = 2048
+_MOST_FITS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianFit:
+    """dZ = L(Z − mean)dt + Σ^½ dW, with the kink replaced by slope·y + offset."""
+
+    split: KinkedDrift
+    noise_covariance: Array
+    slope: Array
+    offset: Array
+
+    @cached_property
+    def drift(self) -> Array:
+        """L."""
+        drift = self.split.linear.copy()
+        drift[:, self.split.watched] += self.split.inlet @ self.slope
+        return drift
+
+    @cached_property
+    def response(self) -> Array:
+        """The matrix R with E Y = R·E residual(Y), since the drift has mean zero."""
+        rates = np.abs(self.drift).max(axis=1, keepdims=True)
+        return -np.linalg.solve(self.drift / rates, self.split.inlet / rates)
+
+    @cached_property
+    def covariance(self) -> Array:
+        """The covariance of Z."""
+        return solve_lyapunov(self.drift, self.noise_covariance)
+
+    @cached_property
+    def factor(self) -> Array:
+        """A square root of the covariance of Z."""
+        return covariance_factor(self.covariance)
+
+    @cached_property
+    def mean(self) -> Array:
+        """The mean of Z."""
+        return self.response @ self.offset
+
+    def residual(self, y: Array) -> Array:
+        """Return what the slope leaves of the kink, for ``y[watched coordinate, sample]``."""
+        return self.split.kink(y) - self.slope @ y
+
+    def gaussian_residual(self, points: int, rng: np.random.Generator) -> Array:
+        """Return independent estimates ``[term, estimate]`` of E residual(Z)."""
+        watched = self.split.watched
+        mean, covariance = self.mean[watched], self.covariance[np.ix_(watched, watched)]
+        return (
+            self.split.gaussian_mean(mean, covariance, points, rng) - (self.slope @ mean)[:, None]
+        )
+
+
+def fit_gaussian(
+    split: KinkedDrift, noise_covariance: Array, rng: np.random.Generator
+) -> GaussianFit:
+    """Iterate towards the Gaussian under which the fitted drift is the true drift's best fit.
+
+    Any stable fit gives the same law for Y. A good one only makes δ small.
+    """
+    watched = split.watched
+    normals = rng.standard_normal((len(noise_covariance), _FIT_SAMPLES))
+    normals = np.hstack([normals, -normals])
+    slope = split.mean_slope(normals[watched])
+    fit = GaussianFit(split, noise_covariance, slope, np.zeros(len(slope)))
+    for _ in range(_MOST_FITS):
+        centred = fit.factor[watched] @ normals[: fit.factor.shape[1]]
+        mean = fit.response @ fit.gaussian_residual(256, rng).mean(axis=1)
+        draws = mean[watched, None] + centred
+        slope = split.mean_slope(draws)
+        previous, fit = fit, replace(fit, slope=slope)
+        fit = replace(fit, offset=fit.residual(draws).mean(axis=1))
+        moved = ((slope - previous.slope) @ centred).std(axis=1)
+        if (moved <= 0.25 * fit.residual(draws).std(axis=1) + 1e-9 * centred.std()).all():
+            break
+    return fit

@@ -1,0 +1,217 @@
+"""The stationary law of dY = (H(Y) − Y)dt + Σ^½ dW, by simulation.
+
+The drift has mean zero, so E Y = R·E residual(Y) for a fitted Gaussian process Z on the same
+noise. E residual(Z) is a quadrature. Only the difference is simulated: it is a few percent of
+the whole, so Monte Carlo and discretisation errors shrink in proportion.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from satheory.analysis.gaussian_fit import GaussianFit, fit_gaussian
+from satheory.analysis.kinked_drift import SCRAMBLINGS, kinked_drift
+from satheory.analysis.limit_paths import Correction, GaussianPaths, Step, seconds_per_step
+from satheory.core.arrays import Array
+from satheory.core.progress import report_progress
+from satheory.models.base import Model
+from satheory.theory.lyapunov import solve_lyapunov
+
+MAX_DIMENSION = 3000
+_TOLERANCE = 0.002
+_BUDGET_SECONDS = 20.0
+_LONGEST_SECONDS = 1800.0
+_STEP_IN_KINK_TIMES = 0.5
+_PROBES = 512
+
+
+class LimitSDE:
+    """The limit SDE of a kinked, noisy ``model``."""
+
+    def __init__(self, model: Model, rng: np.random.Generator) -> None:
+        self._model, self._dimension = model, model.dimension
+        # A stream for each quantity keeps it the same whatever was asked for before it.
+        self._fit_rng, self._mean_rng, self._covariance_rng = rng.spawn(3)
+
+    @cached_property
+    def fit(self) -> GaussianFit:
+        """The Gaussian process that the SDE is simulated against."""
+        if self._dimension > MAX_DIMENSION:
+            raise ValueError(
+                f"the limit SDE is simulated for at most {MAX_DIMENSION:,} coordinates, and this "
+                f"model has {self._dimension:,}; measure the bias with estimate_bias instead"
+            )
+        return fit_gaussian(kinked_drift(self._model), self._model.noise_covariance, self._fit_rng)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the drift is linear wherever the noise goes, so that the fit is the law."""
+        scale = np.abs(self.fit.slope) @ np.abs(self._probes[self.fit.split.watched]).mean(axis=1)
+        return bool((self._residual_spread <= 1e-9 * scale).all())
+
+    def mean(self) -> tuple[Array, Array]:
+        """E Y and its standard error, which counts the step and the burn-in too."""
+        step, seconds = self._step, _BUDGET_SECONDS
+        while True:
+            mean, noise, discretisation, spent = self._estimate(step, seconds)
+            seconds -= spent
+            is_coarse = np.abs(discretisation) > np.maximum(self._tolerance, noise)
+            if not is_coarse.any() or seconds < 2 * spent:
+                report_progress("limit law", 1.0)
+                return mean, np.hypot(noise, discretisation)
+            step = Step(self.fit, step.length / 2)
+
+    def covariance(self) -> tuple[Array, Array]:
+        """Cov Y, and the standard error of its diagonal."""
+        step = Step(self.fit, self._step.length / 2)
+        steps, pairs = 2 * self._settling_steps, 4096
+        while pairs > 16 and 2 * steps * seconds_per_step(self._dimension, 2 * pairs) > 2:
+            pairs //= 2
+        self._require_affordable(2 * steps * seconds_per_step(self._dimension, 2 * pairs))
+        paths = GaussianPaths(step, pairs, self._covariance_rng, mirrored=True)
+        correction = Correction(step, paths.value)
+        times = np.unique(np.linspace(steps, 2 * steps, 64).astype(int))
+        excess, variances = np.zeros((self._dimension,) * 2), np.zeros_like(correction.value)
+        for wait in np.diff(times, prepend=0):
+            for _ in range(wait):
+                correction.advance(paths.advance())
+            z = paths.value - self.fit.mean[:, None]
+            delta = correction.value - correction.value.mean(axis=1, keepdims=True)
+            excess += delta @ (2 * z + delta).T / (2 * pairs * len(times))
+            variances += delta * (2 * z + delta) / len(times)
+        error = _pair_means(variances).std(axis=1, ddof=1) / np.sqrt(pairs)
+        return self.fit.covariance + (excess + excess.T) / 2, error
+
+    def sample(self, mean: Array, n: int, rng: np.random.Generator) -> Array:
+        """Return ``n`` independent draws, each the end of its own path; ``mean`` is E Y."""
+        steps, batch = self._settling_steps, max(256, 2**15 // self._dimension)
+        self._require_affordable(steps * seconds_per_step(self._dimension, n))
+        draws = np.empty((n, self._dimension))
+        for first in range(0, n, batch):
+            paths = GaussianPaths(self._step, min(batch, n - first), rng, mirrored=False)
+            correction = Correction(self._step, paths.value)
+            # Starting δ at its mean spares the wait for the slowest modes.
+            correction.value += (mean - self.fit.mean)[:, None]
+            for _ in range(steps):
+                correction.advance(paths.advance())
+            draws[first : first + batch] = (paths.value + correction.value).T
+            report_progress("sampling the limit law", min(first + batch, n) / n)
+        return draws
+
+    @cached_property
+    def _step(self) -> Step:
+        return Step(self.fit, _STEP_IN_KINK_TIMES / self.fit.split.fastest_rate(self.fit.drift))
+
+    @cached_property
+    def _probes(self) -> Array:
+        return GaussianPaths(self._step, _PROBES, self._fit_rng, mirrored=False).value
+
+    @cached_property
+    def _residual_spread(self) -> Array:
+        return self.fit.residual(self._probes[self.fit.split.watched]).std(axis=1)
+
+    @cached_property
+    def _tolerance(self) -> Array:
+        """0.2% of each coordinate of the mean, except where it is small for its spread."""
+        fit = self.fit
+        spread = np.sqrt(np.diag(fit.covariance).clip(min=0.0))
+        uncancelled = np.abs(fit.response) @ self._residual_spread
+        typical = (
+            np.maximum(np.abs(fit.mean), uncancelled) / np.where(spread, spread, np.inf)
+        ).max()
+        return _TOLERANCE * np.maximum(
+            np.abs(fit.mean), 0.2 * np.maximum(typical * spread, uncancelled)
+        )
+
+    def _doublings(self) -> Iterator[tuple[int, Array]]:
+        """Yield 1, 2, 4, ... steps with the propagator over them."""
+        propagator = self._step.propagator
+        for exponent in range(62):
+            yield 2**exponent, propagator
+            propagator = propagator @ propagator
+
+    def _start_bias(self, propagator: Array) -> Array:
+        """The effect on the mean of a start that is off by as much as Z varies, once propagated."""
+        fit, watched = self.fit, self.fit.split.watched
+        error = propagator[watched] @ (self._probes[:, ::-1] - 0.9 * fit.mean[:, None])
+        z = self._probes[watched]
+        bend = (fit.residual(z + error) + fit.residual(z - error)) / 2 - fit.residual(z)
+        return np.abs(fit.response) @ np.abs(bend).mean(axis=1)
+
+    @cached_property
+    def _burn_in(self) -> tuple[int, Array]:
+        """Steps until the kinks forget the start, within the budget, and the bias that is left."""
+        affordable = _BUDGET_SECONDS / 4 / seconds_per_step(self._dimension, 3 * SCRAMBLINGS)
+        for steps, propagator in self._doublings():
+            left = self._start_bias(propagator)
+            if (left <= self._tolerance).all() or 2 * steps > affordable:
+                return steps, left
+        raise ValueError("the limit SDE never forgets its start")
+
+    @cached_property
+    def _settling_steps(self) -> int:
+        """Steps until the variance that the kinks feed into δ has reached every coordinate."""
+        fit, burn_in = self.fit, self._burn_in[0]
+        feed = fit.split.inlet * self._residual_spread
+        fed = solve_lyapunov(fit.drift, burn_in * self._step.length * feed @ feed.T)
+        allowed = 0.005 * np.maximum(np.diag(fit.covariance), np.diag(fed))
+        for steps, propagator in self._doublings():
+            if (
+                steps >= burn_in
+                and (((propagator @ fed) * propagator).sum(axis=1) <= allowed).all()
+            ):
+                return steps
+        raise ValueError("the limit SDE never forgets its start")
+
+    def _estimate(self, step: Step, seconds: float) -> tuple[Array, Array, Array, float]:
+        """Return the mean, its error at this step, the step's own error, and the cost."""
+        fit, rng, (burn_in, start_bias) = self.fit, self._mean_rng, self._burn_in
+        burn_in *= round(self._step.length / step.length)
+        pairs = max(SCRAMBLINGS, min(1024, 2**18 // burn_in) // self._dimension)
+        cost = seconds_per_step(self._dimension, 3 * pairs)
+        paths = GaussianPaths(step, pairs, rng, mirrored=True)
+        fine = Correction(step, paths.value)
+        coarse = Correction(Step(fit, 2 * step.length), paths.value)
+
+        def run(steps: int) -> Array:
+            totals = np.zeros((2, len(fit.offset), 2 * pairs))
+            for _ in range(steps // 2):
+                fine.advance(paths.advance())
+                z = paths.advance()
+                control = fit.residual(z)
+                totals[0] += fine.advance(z) - control
+                totals[1] += coarse.advance(z) - control
+            return 2 * _pair_means(totals)
+
+        gaussian = fit.response @ fit.gaussian_residual(2048, rng)
+        run(burn_in)
+        steps = max(burn_in, 32)
+        totals = run(steps)
+        while True:
+            at_fine, at_coarse = fit.response @ totals / steps
+            # The rule is of second order, so the fine step's error is a third of the difference.
+            discretisation = (at_fine - at_coarse) / 3
+            correction = at_fine + discretisation
+            noise = correction.std(axis=1, ddof=1) / np.sqrt(pairs)
+            spent = cost * (burn_in + steps)
+            report_progress("limit law", 1 - (seconds - spent) / _BUDGET_SECONDS)
+            if (noise <= self._tolerance).all() or spent + cost * steps > seconds:
+                break
+            totals, steps = totals + run(steps), 2 * steps
+        quadrature = gaussian.std(axis=1, ddof=1) / np.sqrt(SCRAMBLINGS)
+        error = np.sqrt(noise**2 + quadrature**2 + (start_bias / 2) ** 2)
+        mean = gaussian.mean(axis=1) + correction.mean(axis=1)
+        return mean, error, discretisation.mean(axis=1), spent
+
+    def _require_affordable(self, seconds: float) -> None:
+        if seconds > _LONGEST_SECONDS:
+            raise ValueError(
+                f"the limit SDE needs {self._settling_steps:,} steps to settle, so this would take "
+                f"about {seconds / 3600:.2g} hours; ask for fewer draws, or for the mean alone"
+            )
+
+
+def _pair_means(values: Array) -> Array:
+    """Average each path with its reflection."""
+    return np.mean(np.split(values, 2, axis=-1), axis=0)
