@@ -1,0 +1,94 @@
+"""The order-α bias of a smooth model."""
+
+import numpy as np
+from scipy import sparse
+
+from satheory.core.arrays import Array, row_of_entries
+from satheory.core.errors import OutsideTheoryError
+from satheory.core.linalg import Solver
+from satheory.models.base import Model, require_model
+from satheory.models.linear import LinearSA, TwoTimescaleSA
+from satheory.models.q_learning import LinearizedQLearning, QLearning
+from satheory.noise.finite import FiniteNoise
+from satheory.theory.lyapunov import limit_covariance
+
+_ENTRIES_AT_ONCE = 2**22
+
+
+def smooth_bias(model: Model) -> Array:
+    """Return c = −L⁻¹(Σ_{k≥1} E[G(x_k)h(x₀)] + ½(E g)″[V]), so that E θ − θ* = αc + o(α).
+
+    With two timescales the bias is αb₁ + βb₂ + O(β²), and the result has the rows b₁ and b₂.
+    Each g(x, ·) must be twice differentiable near θ*; with i.i.d. noise only its mean need be.
+
+    Examples
+    --------
+    >>> from satheory import example
+    >>> smooth_bias(example("skewed-scalar"))
+    array([0.4])
+    >>> smooth_bias(example("two-timescale-2x2")).round(12) + 0
+    array([[0.048, 0.384],
+           [0.42 , 0.   ]])
+    """
+    if require_model(model).is_kinked:
+        raise OutsideTheoryError(
+            "the mean operator has a kink at θ*, where the bias has no order-α formula; "
+            "analyze(model) gives its order and coefficient"
+        )
+    if isinstance(model, QLearning | LinearizedQLearning):
+        return _q_learning_bias(model.linearized())
+    if isinstance(model, TwoTimescaleSA):
+        slow = np.arange(model.dimension) < model.n_slow
+        pushes = np.array([_memory_push(model, block) for block in (slow, ~slow)])
+        return -np.linalg.solve(model.drift, pushes.T).T
+    push = np.zeros(model.dimension)
+    if not isinstance(model, LinearSA):
+        push += model.curvature(limit_covariance(model)) / 2
+    if isinstance(model.noise, FiniteNoise) and not model.noise.is_iid:
+        require_smooth_operator(model, "the order-α bias under Markovian noise")
+        # The only other linearisation has G(x) = L for all x, so that its terms vanish.
+        if isinstance(linear := model.linearized(), LinearSA):
+            push += _memory_push(linear, np.ones(model.dimension))
+    return -np.linalg.solve(model.drift, push) + 0.0
+
+
+def require_smooth_operator(model: Model, quantity: str) -> None:
+    """Refuse a model whose sampled operator is rough at θ*, even if its mean is smooth."""
+    if not getattr(model, "has_smooth_operator", not model.is_kinked):
+        raise OutsideTheoryError(
+            f"the formula for {quantity} needs each g(x, ·) to be twice differentiable at θ*, "
+            "and this model's is not; measure it by simulation instead"
+        )
+
+
+def _memory_push(model: LinearSA, moving: Array) -> Array:
+    """Return Σ_{k≥1} E[A(x_k)h(x₀)], with h kept on the ``moving`` coordinates."""
+    noise = model.noise
+    kicks = noise.arrival @ (noise.stationary[:, None] * model.equilibrium_noise * moving)
+    return np.einsum("eij,ej->i", model.A, noise.emission.T @ noise.poisson_adjoint(kicks))
+
+
+def _q_learning_bias(model: LinearizedQLearning) -> Array:
+    """The same sum, a few states at a time, since an array ``[state, pair]`` may not fit."""
+    source, noise = model.source, model.noise
+    kicks = noise.arrival @ sparse.diags_array(noise.stationary) @ source.equilibrium_noise
+    kicks.eliminate_zeros()
+    if not kicks.nnz:
+        return np.zeros(model.dimension)
+    policy = source.field.policy_matrix(model.weights)
+    slopes = source.backup @ policy - sparse.eye_array(model.dimension)
+    slopes, first = sparse.csr_array(slopes), source.first_pair
+    state = np.repeat(np.arange(noise.n_states), np.diff(first))
+    push = np.empty(model.dimension)
+    width = max(1, _ENTRIES_AT_ONCE // model.dimension)
+    for low in range(0, noise.n_states, width):
+        high = min(low + width, noise.n_states)
+        memory = kicks.T @ noise.poisson(np.eye(noise.n_states, high - low, -low))
+        rows = slopes[first[low] : first[high]]
+        row = row_of_entries(rows)
+        terms = rows.data * memory[rows.indices, state[first[low] + row] - low]
+        push[first[low] : first[high]] = np.bincount(row, terms, rows.shape[0])
+    # L = diag(ν)(BW − I), whose inverse needs one solve over the states alone.
+    push /= noise.state_law[state]
+    values = Solver(sparse.eye_array(noise.n_states) - policy @ source.backup).solve(policy @ push)
+    return push + source.backup @ values

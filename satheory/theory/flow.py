@@ -1,0 +1,152 @@
+"""How moments E[f·1{z}] travel along a finite chain.
+
+A moment is stored *split*: one row holds the total over the states, and every other row holds that
+state's deviation from its stationary share. The total moves at the pace of the stepsize and the
+deviations at the pace of the chain, so apart they keep their digits however small the stepsize is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from satheory.core.arrays import Array, Indices, Sparse, dense
+from satheory.core.linalg import Solver
+from satheory.noise import ergodic
+from satheory.noise.finite import FiniteNoise
+
+_LARGEST_INVERTED = 1500
+_SMALLEST_SHIFT = 1e-11
+
+
+def along_states(matrix: Array | Sparse, x: Array) -> Array:
+    """Apply ``matrix`` to the first axis of ``x``."""
+    return (matrix @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
+
+
+def fastest_form(matrix: Sparse) -> Array | Sparse:
+    """Return ``matrix`` dense where BLAS beats a sparse product."""
+    cells = matrix.shape[0] * matrix.shape[1]
+    return matrix.toarray() if cells <= max(1024, 12 * matrix.nnz) else sparse.csr_array(matrix)
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    """A chain on its recurrent states, as the two halves of a step.
+
+    Attributes
+    ----------
+    leaving
+        ``[e, z]``: the chance that state z draws outcome e.
+    entering
+        ``[z, e]``: the chance that outcome e leads to state z.
+    law
+        The stationary law of the states.
+    """
+
+    leaving: Array | Sparse
+    entering: Array | Sparse
+    law: Array
+
+    @classmethod
+    def of(cls, noise: FiniteNoise) -> tuple[Flow, Indices]:
+        """Return the flow of ``noise``, and the outcomes that recur."""
+        emission, arrival = noise.emission, noise.arrival
+        outcomes = np.flatnonzero(noise.stationary)
+        states = np.flatnonzero(noise.state_law)
+        if len(outcomes) < noise.n_outcomes or len(states) < noise.n_states:
+            emission, arrival = emission[states][:, outcomes], arrival[states][:, outcomes]
+        return cls(
+            fastest_form(emission.T), fastest_form(arrival), noise.state_law[states]
+        ), outcomes
+
+    @cached_property
+    def outcome_law(self) -> Array:
+        """The stationary law of the outcomes."""
+        return self.leaving @ self.law
+
+    @cached_property
+    def total_row(self) -> int:
+        """The row of a split moment that holds the total."""
+        return int(np.argmax(self.law))
+
+    @cached_property
+    def generator(self) -> Array | Sparse:
+        """I − Pᵀ."""
+        return fastest_form(ergodic.generator(self._transition).T)
+
+    @cached_property
+    def _transition(self) -> Sparse:
+        return sparse.csr_array((self.entering @ self.leaving).T)
+
+    def reversed(self) -> Flow:
+        """Return the stationary chain run backwards."""
+        diagonal, chance = sparse.diags_array, self.outcome_law
+        leaving = diagonal(chance) @ sparse.csr_array(self.entering.T) @ diagonal(1 / self.law)
+        entering = diagonal(self.law) @ sparse.csr_array(self.leaving.T) @ diagonal(1 / chance)
+        return Flow(fastest_form(leaving), fastest_form(entering), self.law)
+
+    def shares(self, total: Array) -> Array:
+        """Return the moment of a quantity that is independent of the state."""
+        return np.multiply.outer(self.law, total)
+
+    def split(self, moment: Array) -> Array:
+        """Return ``moment[z, ...]`` in split form."""
+        total = moment.sum(axis=0)
+        parts = moment - self.shares(total)
+        parts[self.total_row] = total
+        return parts
+
+    def deviations(self, parts: Array) -> Array:
+        """Return the deviation of every state, that of the total's row included."""
+        deviations = parts.copy()
+        deviations[self.total_row] = 0
+        deviations[self.total_row] = -deviations.sum(axis=0)
+        return deviations
+
+    def joined(self, parts: Array) -> Array:
+        """Undo `split`."""
+        return self.deviations(parts) + self.shares(parts[self.total_row])
+
+    def resolvent(self, shift: float) -> Callable[[Array], Array]:
+        """Return a rough (shift + I − Pᵀ)⁻¹ on deviations; the total's row is left meaningless."""
+        n, shift = len(self.law), max(shift, _SMALLEST_SHIFT)
+        if n <= _LARGEST_INVERTED:
+            # The rank-one term moves the eigenvalue of the totals away from zero.
+            regular = dense(self.generator) + shift * np.eye(n) + self.law[:, None]
+            inverse = np.linalg.solve(regular, self.deviations(np.eye(n)))
+            return lambda parts: along_states(inverse, parts)
+        factors = splu(sparse.csc_array(self.generator) + shift * sparse.eye_array(n, format="csc"))
+
+        def solve(parts: Array) -> Array:
+            return self.split(factors.solve(self.deviations(parts).reshape(n, -1))).reshape(
+                parts.shape
+            )
+
+        return solve
+
+    def accumulated(self, deviations: Array) -> Array:
+        """Return Σ_k (Pᵀ)ᵏ deviations, in Cesàro's sense if the chain is periodic."""
+        total = self._grounded.solve(deviations, transposed=True)
+        return total - self.shares(total.sum(axis=0))
+
+    @cached_property
+    def _grounded(self) -> Solver:
+        return ergodic.grounded_solver(self._transition, self.total_row)
+
+    def outer(self, left: Array, right: Array) -> Array:
+        """Return Σ_e entering[z, e] left[e] right[e]ᵀ for each state z."""
+        if len(left) <= 4 * len(self.law):
+            return along_states(self.entering, left[:, :, None] * right[:, None, :])
+        rows = sparse.csr_array(self.entering)
+        products = np.empty((len(self.law), left.shape[1], right.shape[1]))
+        for z, product in enumerate(products):
+            span = slice(rows.indptr[z], rows.indptr[z + 1])
+            outcomes = rows.indices[span]
+            np.matmul(left[outcomes].T * rows.data[span], right[outcomes], out=product)
+        return products

@@ -1,0 +1,151 @@
+"""The covariance V of the Gaussian limit, from the Lyapunov equation."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from satheory.core.arrays import Array, Sparse, as_array, require_shape
+from satheory.core.errors import OutsideTheoryError
+from satheory.core.linalg import hurwitz_spectrum, symmetrized
+from satheory.models.base import Model, require_model
+from satheory.models.linear import TwoTimescaleSA
+from satheory.models.q_learning import LinearizedQLearning, QLearning
+from satheory.theory.sylvester import SchurForm, solve_sylvester
+
+LARGEST_DIMENSION = 10_000
+_ROUNDING, _ACCEPTABLE = 1e-13, 1e-9
+_REFINEMENTS = 8
+_ROWS_AT_ONCE = 256
+
+
+def solve_lyapunov(drift: Any, forcing: Any) -> Array:
+    """Solve LV + VLᵀ + Σ = 0 for a Hurwitz L and a symmetric Σ.
+
+    Stability is checked first and the residual afterwards. Σ and V may be singular.
+
+    Examples
+    --------
+    >>> solve_lyapunov([[-1.0]], [[3.0]])
+    array([[1.5]])
+    """
+    L, sigma = as_array(drift, "drift", ndim=2), as_array(forcing, "forcing", ndim=2)
+    require_shape(L, (len(L), len(L)), "drift", "a square matrix")
+    require_shape(sigma, L.shape, "forcing", "the shape of the drift")
+    if (skew := np.abs(sigma - sigma.T).max()) > 1e-8 * np.abs(sigma).max():
+        raise ValueError(f"forcing must be symmetric, but differs from its transpose by {skew:.3g}")
+    form = SchurForm.of(L)
+    hurwitz_spectrum(form.triangle, "the drift")
+    return _refined(L, symmetrized(sigma), form.units, lambda f: solve_sylvester(form, form, f))
+
+
+def limit_covariance(model: Model, *, weights: Array | None = None) -> Array:
+    """Return V = lim Cov(θ)/α, which solves LV + VLᵀ + Σ = 0.
+
+    With two timescales V is the limit of Cov(x/√α, y/√β) as β and α/β vanish, and is block
+    diagonal.
+
+    Parameters
+    ----------
+    model
+        A model without a kink.
+    weights
+        For Q-learning, a policy ``weights[pair]`` that stands in for the max. With one, tied
+        actions are allowed, and the result is that policy's Lyapunov solution.
+
+    Examples
+    --------
+    >>> from satheory import example
+    >>> 7 * limit_covariance(example("levin"))
+    array([[24., 12.],
+           [12.,  6.]])
+    """
+    if isinstance(require_model(model), LinearizedQLearning):
+        weights = model.weights if weights is None else weights
+        model = model.source
+    if weights is None and model.is_kinked:
+        raise OutsideTheoryError(
+            "the mean operator has a kink at θ*, so the limit law solves no Lyapunov equation "
+            "(Assumption 4 fails); use limit_law(model)"
+        )
+    if isinstance(model, QLearning):
+        return _policy_covariance(model, model.field.even_weights if weights is None else weights)
+    if weights is not None:
+        raise ValueError("weights stand in for the max of Q-learning; this model has none")
+    if isinstance(model, TwoTimescaleSA):
+        return _separated_covariance(model)
+    return solve_lyapunov(model.drift, model.noise_covariance)
+
+
+def _separated_covariance(model: TwoTimescaleSA) -> Array:
+    L, sigma, n = model.drift, model.noise_covariance, model.n_slow
+    # The slow iterate feels its own noise, and the fast noise through the settled fast iterate.
+    felt = np.hstack([np.eye(n), -np.linalg.solve(L[n:, n:].T, L[:n, n:].T).T])
+    slow = solve_lyapunov(model.reduced_drift, symmetrized(felt @ sigma @ felt.T))
+    return scipy.linalg.block_diag(slow, solve_lyapunov(L[n:, n:], sigma[n:, n:]))
+
+
+def _policy_covariance(model: QLearning, weights: Array) -> Array:
+    """The pairs that the policy uses are autonomous, and every other pair only follows them."""
+    if model.dimension > LARGEST_DIMENSION:
+        raise ValueError(
+            f"V is a dense matrix, computed for up to {LARGEST_DIMENSION:,} pairs; this MDP has "
+            f"{model.dimension:,}"
+        )
+    policy = as_array(weights, "weights")
+    require_shape(policy, (model.dimension,), "weights", "a probability for each pair")
+    totals = np.add.reduceat(policy, model.first_pair[:-1])
+    if policy.min() < 0 or totals.max() > 1 + 1e-9:
+        raise ValueError("weights must be a policy: non-negative, and summing to one in each state")
+    L = model.field.policy_drift(policy)
+    used, rest = np.flatnonzero(policy), np.flatnonzero(policy == 0)
+    # The QR algorithm keeps the digits of rarely visited pairs when they come last.
+    used = used[np.argsort(-model.visitation[used], kind="stable")]
+    form = SchurForm.of(L[used][:, used].toarray())
+    feed, rates = L[rest][:, used], model.visitation[rest]
+
+    def solve(forcing: Array) -> Array:
+        V = np.empty_like(forcing)
+        V[np.ix_(used, used)] = core = solve_sylvester(form, form, forcing[np.ix_(used, used)])
+        cross = _solve_followers(rates, form, feed @ core + forcing[np.ix_(rest, used)])
+        V[np.ix_(rest, used)], V[np.ix_(used, rest)] = cross, cross.T
+        fed = feed @ cross.T
+        fed = fed + fed.T + forcing[np.ix_(rest, rest)]
+        V[np.ix_(rest, rest)] = fed / np.add.outer(rates, rates)
+        return V
+
+    return _refined(L, np.diag(model.noise_variances), np.ones(model.dimension), solve)
+
+
+def _solve_followers(rates: Array, form: SchurForm, forcing: Array) -> Array:
+    """Solve −diag(rates)X + XBᵀ + forcing = 0, whose rows are independent."""
+    for start in range(0, len(rates), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        identity = np.eye(len(rates[rows]))
+        diagonal = SchurForm(-rates[rows] * identity, identity, identity, identity.diagonal())
+        forcing[rows] = solve_sylvester(diagonal, form, forcing[rows])
+    return forcing
+
+
+def _refined(
+    drift: Array | Sparse, forcing: Array, units: Array, solve: Callable[[Array], Array]
+) -> Array:
+    """Solve, and correct until the residual of each entry is rounding error at its own rate."""
+    rates = abs(drift) @ units / units
+    V, error = symmetrized(solve(forcing)), np.inf
+    for _ in range(_REFINEMENTS):
+        residual = drift @ V
+        residual = residual + residual.T + forcing
+        size = ((np.abs(V) / units).max(axis=1) / units).max() or 1.0
+        scaled = np.abs(residual) / np.add.outer(rates, rates)
+        previous, error = error, ((scaled / units).max(axis=1) / units).max() / size
+        if error <= _ROUNDING or not error < previous / 2:
+            break
+        V += symmetrized(solve(residual))
+    if not error <= _ACCEPTABLE:
+        raise np.linalg.LinAlgError(
+            f"the Lyapunov equation keeps a relative residual of {error:.2g}: the drift's rates "
+            f"span {rates.min():.2g} to {rates.max():.2g}, too much for double precision"
+        )
+    return V

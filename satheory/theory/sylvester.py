@@ -1,0 +1,57 @@
+"""The Bartels–Stewart method, with the Schur forms kept for reuse."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg.lapack import dtrsyl
+
+from satheory.core.arrays import Array
+
+_LEAF = 32
+"""LAPACK's triangular solver is unblocked; above this size, matrix products do the work."""
+
+
+def balancing_units(matrix: Array) -> Array:
+    """Return the units of the coordinates in which the rows and columns of ``matrix`` balance."""
+    return scipy.linalg.lapack.dgebal(matrix, scale=1, permute=0)[3]
+
+
+@dataclass(frozen=True, eq=False)
+class SchurForm:
+    """M = basis · triangle · inverse, with a quasi-triangular ``triangle``."""
+
+    triangle: Array
+    basis: Array
+    inverse: Array
+    units: Array
+
+    @classmethod
+    def of(cls, matrix: Array) -> "SchurForm":
+        """Balance and factor ``matrix``."""
+        units = balancing_units(matrix)
+        triangle, rotation = scipy.linalg.schur(matrix * units / units[:, None], check_finite=False)
+        return cls(triangle, units[:, None] * rotation, rotation.T / units, units)
+
+
+def solve_sylvester(left: SchurForm, right: SchurForm, forcing: Array, shift: float = 0) -> Array:
+    """Solve AX + XBᵀ − shift·X + forcing = 0, given the Schur forms of A and B."""
+    triangle = left.triangle - shift * np.eye(len(forcing)) if shift else left.triangle
+    rotated = -(left.inverse @ forcing @ right.inverse.T)
+    _solve_triangular(triangle, right.triangle, rotated)
+    return left.basis @ rotated @ right.basis.T
+
+
+def _solve_triangular(left: Array, right: Array, x: Array) -> None:
+    """Overwrite x with the X of left·X + X·rightᵀ = x."""
+    if max(x.shape) <= _LEAF:
+        solution, scale, _ = dtrsyl(left, right, x, tranb="T")
+        x[...] = solution / scale
+    elif len(left) < len(right):
+        _solve_triangular(right, left, x.T)
+    else:
+        k = len(left) // 2
+        k += left[k, k - 1] != 0  # A complex pair of eigenvalues stays in one block.
+        _solve_triangular(left[k:, k:], right, x[k:])
+        x[:k] -= left[:k, k:] @ x[k:]
+        _solve_triangular(left[:k, :k], right, x[:k])
