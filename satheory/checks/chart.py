@@ -1,0 +1,123 @@
+"""Pictures as plain data, so that a saved result can be drawn again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from satheory.core.arrays import Array
+from satheory.display.plots import axes_or_new, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LINE_STYLES = {"line": "-", "dashed": "--", "dotted": ":", "points": "none"}
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Curve:
+    """A labelled curve y(x), with an optional band from ``low`` to ``high``.
+
+    ``style`` is "line", "dashed", "dotted" or "points"; points show their band as error bars.
+    The label is plain text.
+    """
+
+    label: str
+    x: Array
+    y: Array
+    low: Array | None
+    high: Array | None
+    style: str
+
+    def __init__(
+        self,
+        label: str,
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
+        style: str = "line",
+    ) -> None:
+        if style not in _LINE_STYLES:
+            raise ValueError(f"style must be one of {', '.join(_LINE_STYLES)}, not {style!r}")
+        if (low is None) != (high is None):
+            raise ValueError(f"the band of {label!r} needs both low and high")
+        given = {"x": x, "y": y, "low": low, "high": high}
+        arrays = {name: v if v is None else np.array(v, dtype=float) for name, v in given.items()}
+        shapes = {name: array.shape for name, array in arrays.items() if array is not None}
+        if len(shapes["x"]) != 1 or len(set(shapes.values())) != 1:
+            raise ValueError(f"{label!r} needs vectors of one length, but has the shapes {shapes}")
+        vars(self).update(arrays, label=label, style=style)
+
+    def draw(self, ax: Axes, colour: str) -> Any:
+        """Draw the curve and its band, and return the legend's handle."""
+        marker = "o" if self.style == "points" else ""
+        (line,) = ax.plot(
+            self.x, self.y, linestyle=_LINE_STYLES[self.style], marker=marker, ms=4, color=colour
+        )
+        if self.low is not None and self.high is not None:
+            if self.style == "points":
+                ax.vlines(self.x, self.low, self.high, color=colour, linewidth=1)
+            else:
+                ax.fill_between(self.x, self.low, self.high, color=colour, alpha=0.2, linewidth=0)
+        return line
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Chart:
+    """Curves on one pair of axes. Each scale is "linear" or "log".
+
+    Examples
+    --------
+    >>> chart = Chart([Curve("error", [1, 10], [1, 0.1])], x_label="steps", x_scale="log")
+    >>> chart.curves[0].y
+    array([1. , 0.1])
+    """
+
+    curves: tuple[Curve, ...]
+    x_label: str
+    y_label: str
+    x_scale: str
+    y_scale: str
+
+    def __init__(
+        self,
+        curves: Iterable[Curve],
+        *,
+        x_label: str = "",
+        y_label: str = "",
+        x_scale: str = "linear",
+        y_scale: str = "linear",
+    ) -> None:
+        if not {x_scale, y_scale} <= {"linear", "log"}:
+            raise ValueError(f"a scale is 'linear' or 'log', not {x_scale!r} and {y_scale!r}")
+        vars(self).update(
+            curves=tuple(curves), x_label=x_label, y_label=y_label, x_scale=x_scale, y_scale=y_scale
+        )
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the curves and return the axes."""
+        ax = axes_or_new(ax)
+        handles = [curve.draw(ax, f"C{index}") for index, curve in enumerate(self.curves)]
+        ax.set(xlabel=literal(self.x_label), ylabel=literal(self.y_label), xscale=self.x_scale)
+        heights = np.concatenate([[], *(curve.y for curve in self.curves)])
+        shown = heights[np.isfinite(heights) & (heights > 0)]
+        if self.y_scale == "log" and shown.size:
+            ax.set_yscale("log")
+            # A band that reaches zero would otherwise stretch the axis without end.
+            ax.set_ylim(bottom=max(ax.get_ylim()[0], shown.min() / 5))
+        ax.legend(handles, [literal(curve.label) for curve in self.curves], fontsize="small")
+        return ax
+
+
+def measured_curve(label: str, x: Array, values: Array, errors: Array | None) -> Curve:
+    """Points with bars of two standard errors."""
+    if errors is None or not errors.any():
+        return Curve(label, x, values, style="points")
+    low, high = values - 2 * errors, values + 2 * errors
+    return Curve(f"{label}, ± 2 s.e.", x, values, low=low, high=high, style="points")

@@ -1,0 +1,125 @@
+"""Check a claimed rate of geometric decay."""
+
+from dataclasses import asdict
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from satheory.checks.chart import Chart, Curve, measured_curve
+from satheory.checks.check import Check, Ladder
+from satheory.checks.decision import Decision, Exponent, decide_exponent, undecided
+from satheory.checks.errors import clear_rungs, combination_error, magnitudes, z_support
+from satheory.checks.inputs import as_errors, as_evidence, as_ladder, as_number
+from satheory.checks.verdict import Evidence, Verdict
+from satheory.core.arrays import Array
+
+_RESOLUTION = 0.25  # of the rate
+_FEWEST_TIMES = 5
+
+
+def check_decay(
+    times: ArrayLike,
+    values: ArrayLike,
+    rate: float,
+    *,
+    standard_errors: ArrayLike | None = None,
+    sharp: bool = False,
+    evidence: str | None = None,
+    name: str = "value",
+    variable: str = "t",
+) -> Check:
+    """Check that |value| ≤ C exp(−rate·t) for large t, or with ``sharp`` that this is the rate.
+
+    "Supported" rules out three quarters of the rate (and with ``sharp``, five quarters). With
+    ``rate=0`` the claim is that some positive rate exists: the measured one must be known to
+    within half of itself, which a power of t does not achieve. The times should run over
+    several relaxation times. The other parameters are those of `check_rate`.
+
+    Examples
+    --------
+    >>> t = np.arange(0, 200, 20)
+    >>> check_decay(t, 0.95**t + 0.8**t, -np.log(0.95), sharp=True).verdict
+    'supported'
+    """
+    t, given, descending = as_ladder(times, values, "times", positive=False)
+    claimed = as_number(rate, "rate")
+    if claimed < 0 or (sharp and not claimed):
+        raise ValueError(f"rate must be positive, or zero without sharp; it is {claimed:.6g}")
+    given_errors = as_errors(standard_errors, given)
+    kind = as_evidence(evidence, given_errors)
+    ascending = descending[::-1]
+    t = t[ascending]
+    sizes, errors = magnitudes(given[ascending], given_errors[ascending])
+    used = clear_rungs(given[ascending], sizes, errors)
+
+    fit = None
+    if used.stop - used.start >= _FEWEST_TIMES:
+        fit = _fit_rate(t[used], np.log(sizes[used]), errors[used] / sizes[used])
+        decision = _decide(fit, claimed, np.ptp(t[used]), sharp, kind)
+    elif not sharp and not (sizes + errors)[-2:].any():
+        decision = Decision(Verdict.SUPPORTED, tightness="loose")
+    else:
+        reason = f"fewer than {_FEWEST_TIMES} successive values are clear of zero and of the noise"
+        decision = undecided(reason, more_samples=16 if errors.any() else None)
+
+    curves = [measured_curve(str(kind), t, sizes, errors)]
+    if fit and claimed:
+        last = used.stop - 1
+        guide = sizes[last] * np.exp(np.minimum(-claimed * (t[used] - t[last]), 50))
+        curves.append(Curve(f"claimed rate {claimed:.4g}", t[used], guide, style="dashed"))
+    measured = f"rate {fit.value:.4g}, in [{fit.low:.4g}, {fit.high:.4g}]" if fit else ""
+    law = f"exp(−{claimed:.4g} {variable})" if claimed else f"exp(−c {variable}), c > 0"
+    return Check(
+        name=name,
+        kind="decay",
+        prediction=f"{'Θ' if sharp else 'O'}({law})",
+        measurement=measured or f"no rate to fit; from {sizes[0]:.2g} to {sizes[-1]:.2g}",
+        evidence=kind,
+        estimate=fit.value if fit else None,
+        interval=(fit.low, fit.high) if fit else (-np.inf, np.inf),
+        ladder=Ladder(variable, t, sizes, errors if errors.any() else None),
+        chart=Chart(curves, x_label=variable, y_label=name, y_scale="log"),
+        **asdict(decision),
+    )
+
+
+def _decide(fit: Exponent, claimed: float, span: float, sharp: bool, kind: Evidence) -> Decision:
+    if span * max(claimed, fit.high) < 1:
+        return undecided("the times span less than one relaxation time")
+    if claimed:
+        return decide_exponent(fit, claimed, _RESOLUTION * claimed, sharp=sharp, evidence=kind)
+    if fit.low > max(fit.value / 2, 0):
+        return Decision(Verdict.SUPPORTED, partial=kind == Evidence.LOWER_BOUND)
+    more = 4 if fit.noise > abs(fit.value) / 4 else None
+    return undecided("the values show no steady rate of decay", more_samples=more)
+
+
+def _fit_rate(t: Array, logs: Array, errors: Array) -> Exponent:
+    """Fit the later times, and let the rate drift as far again as it did from the earlier ones."""
+    middle = int(np.clip(np.searchsorted(t, (t[0] + t[-1]) / 2), 2, len(t) - 3))
+    early, late = (
+        _slope(t[part], logs[part], errors[part])
+        for part in (slice(middle // 2, middle + 2), slice(middle - 1, None))
+    )
+    rate, error, scatter = late
+    drift = rate - early[0]
+    noise = z_support() * error
+    reach = noise + 2 * scatter
+    return Exponent(
+        value=rate,
+        low=rate - reach + min(2 * drift, 0),
+        high=rate + reach + max(2 * drift, 0),
+        noise=noise + early[1],
+        extrapolated=abs(drift),
+    )
+
+
+def _slope(t: Array, logs: Array, errors: Array) -> tuple[float, float, float]:
+    """The decay rate, its standard error, and what oscillation beyond the noise adds to it."""
+    weights = 1 / (errors**2 + max(np.median(errors), 1e-12) ** 2)
+    centred = t - np.average(t, weights=weights)
+    estimator = -weights * centred / (weights @ centred**2)
+    rate = estimator @ logs
+    residuals = logs - np.average(logs, weights=weights) + rate * centred
+    unexplained = np.maximum(np.abs(residuals) - 2 * errors, 0)
+    return float(rate), combination_error(estimator, errors), float(np.abs(estimator) @ unexplained)

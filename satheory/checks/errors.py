@@ -1,0 +1,116 @@
+"""Standard errors, and the number of them that each decision takes."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import chdtri, stdtrit
+
+from satheory.core.arrays import Array
+from satheory.simulation.run import mean_and_error
+
+REPLICAS = 32
+"""The fewest replicas that the thresholds expect behind a standard error."""
+
+CLEAR = 4.0
+"""A value this many standard errors from zero has a usable logarithm."""
+
+_SUPPORT_LEVEL = 1 / 400  # of one attempt, so that four attempts stay within 1%
+_REFUTATION_LEVEL = 2e-4
+_CORRELATIONS = np.array([0.0, 0.3, 0.5, 0.7, 0.9])
+
+
+def z_support(comparisons: int = 1) -> float:
+    """The half-width of an interval, in standard errors, or of several that hold together."""
+    return float(stdtrit(REPLICAS - 1, 1 - _SUPPORT_LEVEL / comparisons))
+
+
+def z_refute(comparisons: int = 1) -> float:
+    """The standard errors by which the worst of several comparisons must miss to refute."""
+    return float(stdtrit(REPLICAS - 1, 1 - _REFUTATION_LEVEL / (2 * comparisons)))
+
+
+def misfit_limit(degrees_of_freedom: int) -> float:
+    """The chi-square that a right model exceeds once in a thousand fits."""
+    return float(chdtri(max(degrees_of_freedom, 1), 1e-3))
+
+
+def mean_with_error(replicates: ArrayLike, *, axis: int = 1) -> tuple[Array, Array]:
+    """The mean over independent replicas, and its standard error s/√n.
+
+    Parameters
+    ----------
+    replicates : array_like
+        One entry for each replica along `axis`.
+    axis : int
+        The default suits arrays ``[stepsize, replica, ...]``.
+
+    Examples
+    --------
+    >>> mean_with_error([[1.0, 3.0]])
+    (array([2.]), array([1.]))
+    """
+    values = np.asarray(replicates, dtype=float)
+    count = values.shape[axis]
+    if count < 2:
+        raise ValueError(f"A standard error needs two replicas or more; axis {axis} has {count}.")
+    mean, error = mean_and_error(np.moveaxis(values, axis, 0)[None])
+    return mean[0], error[0]
+
+
+def combination_error(weights: Array, errors: Array) -> float:
+    """The standard error of a weighted sum of rungs, at the worst correlation ρ^|i-j|.
+
+    Rungs on shared data are correlated by an unknown amount, which can widen a slope's error.
+    """
+    terms = weights * errors
+    products = np.correlate(terms, terms, "full")
+    lags = np.abs(np.arange(1 - len(terms), len(terms)))
+    return float(np.sqrt(np.max(_CORRELATIONS[:, None] ** lags @ products)))
+
+
+def magnitudes(values: Array, errors: Array) -> tuple[Array, Array]:
+    """The norm of each rung, less the share that noise adds, and its standard error.
+
+    The error holds for any correlation between the coordinates.
+    """
+    if values.ndim == 1:
+        return np.abs(values), errors
+    rows, row_errors = values.reshape(len(values), -1), errors.reshape(len(values), -1)
+    # Rows are scaled first, since squares of tiny or huge values leave the floating-point range.
+    unit = np.maximum(np.abs(rows), row_errors).max(axis=1, initial=np.finfo(float).tiny)
+    rows, row_errors = rows / unit[:, None], row_errors / unit[:, None]
+    raw = np.linalg.norm(rows, axis=1)
+    noise = np.linalg.norm(row_errors, axis=1)
+    norms = np.sqrt(np.maximum(raw**2 - noise**2, 0))
+    along = np.sum(np.abs(rows) * row_errors, axis=1) / np.where(raw > 0, raw, 1)
+    return unit * norms, unit * np.where(norms > noise, along, noise)
+
+
+def with_scatter(x: Array, y: Array, errors: Array) -> Array:
+    """The errors of y, raised to its scatter if its tail zigzags more than they allow."""
+    tail_x, tail_y, tail_errors = x[-7:], y[-7:], errors[-7:]
+    bends = np.diff(np.diff(np.eye(len(tail_x)), axis=0) / np.diff(tail_x)[:, None], axis=0)
+    changes = bends @ tail_y
+    visible = np.abs(changes) > 2 * np.sqrt(bends**2 @ tail_errors**2) + 1e-3 / np.ptp(tail_x)
+    if np.count_nonzero(np.diff(np.sign(changes[visible]))) < 2:
+        return errors
+    zigzag = np.diff(bends, axis=0)
+    scatter = np.sqrt(np.mean((zigzag @ tail_y) ** 2 / np.sum(zigzag**2, axis=1)))
+    # So few rungs may understate the scatter by half.
+    return np.maximum(errors, 2 * scatter)
+
+
+def clear_rungs(signed: Array, sizes: Array, errors: Array) -> slice:
+    """The last run of rungs that stand clear of the noise and keep one sign.
+
+    A run that ends in noise is not resumed by rungs that barely clear it, since those are
+    selected for their upward errors.
+    """
+    clear = sizes > CLEAR * errors
+    signs = np.sign(signed) if signed.ndim == 1 else np.ones(len(sizes))
+    anchors = np.flatnonzero(sizes > 2 * CLEAR * errors)
+    if not clear.any():
+        return slice(0, 0)
+    anchor = anchors[-1] if anchors.size else np.argmax(clear)
+    breaks = np.flatnonzero(~clear | (signs != signs[anchor]))
+    start = breaks[breaks < anchor].max(initial=-1) + 1
+    return slice(int(start), int(breaks[breaks > anchor].min(initial=len(sizes))))

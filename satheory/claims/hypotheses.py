@@ -1,0 +1,67 @@
+"""Common hypotheses. Each returns quietly, or ends the claim as "not applicable"."""
+
+from satheory.claims.endings import require
+from satheory.models.base import Model
+from satheory.models.linear import LinearSA
+from satheory.models.q_learning import QLearning
+from satheory.noise.finite import FiniteNoise
+
+
+def one_timescale(model: Model) -> None:
+    """Every coordinate has the same stepsize."""
+    require(model.timescales == 1, "one timescale, and this model has two")
+
+
+def two_timescales(model: Model) -> None:
+    """The model has a slow and a fast block."""
+    require(model.timescales == 2, "a two-timescale linear model")
+
+
+def smooth(model: Model) -> None:
+    """The mean operator has a derivative at θ*."""
+    require(
+        not model.is_kinked,
+        "Assumption 4 (local quadratic linearization), and the mean operator has a kink at θ*"
+        + (", where optimal actions tie" if isinstance(model, QLearning) else ""),
+    )
+
+
+def kinked(model: Model) -> None:
+    """The mean operator has a kink at θ*."""
+    require(model.is_kinked, "a kink at θ*, and this mean operator is differentiable there")
+
+
+def linear(model: Model) -> None:
+    """The recursion is linear SA on a finite chain."""
+    require(isinstance(model, LinearSA), "a linear model")
+
+
+def q_learning(model: Model) -> None:
+    """The recursion is Q-learning."""
+    require(isinstance(model, QLearning), "a Q-learning model")
+
+
+def finite_noise(model: Model) -> None:
+    """The data has finitely many outcomes."""
+    require(isinstance(model.noise, FiniteNoise), "noise with finitely many outcomes")
+
+
+def aperiodic(model: Model) -> None:
+    """The data mixes."""
+    period = model.noise.period if isinstance(model.noise, FiniteNoise) else 1
+    require(period == 1, f"Assumption 2 (an aperiodic chain), and this one has period {period}")
+
+
+def noisy(model: Model) -> None:
+    """The noise at θ* has a long-run covariance other than zero."""
+    variances = model.noise_variances if isinstance(model, QLearning) else model.noise_covariance
+    require(variances.any(), "noise at the fixed point, and here Σ = 0")
+
+
+def steady_state(model: Model) -> None:
+    """The setting of the steady-state paper: one timescale, and Assumptions 1 and 2.
+
+    An assumption that is merely not certified does not stop a claim.
+    """
+    one_timescale(model)
+    aperiodic(model)

@@ -1,0 +1,152 @@
+"""What a claim's body draws on: random numbers, stepsizes, sample sizes and simulations."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from satheory.checks.check import Check
+from satheory.checks.verdict import Evidence
+from satheory.claims.endings import OverBudget
+from satheory.claims.ladders import largest_stepsize
+from satheory.core.arrays import Array, as_count, as_positive
+from satheory.models.base import Model
+from satheory.models.q_learning import QLearning
+from satheory.simulation.run import Run
+from satheory.simulation.simulate import as_stepsizes, simulate_coupled
+from satheory.simulation.steady import relaxation_steps, sample_steady_state
+
+STANDARD_RUN = 1e9
+"""Updates of a small model, each about a nanosecond."""
+
+DEEPENING = 4
+"""The factor by which a ladder moves down when it still bends."""
+
+_REPLICAS = 32
+_SETTLING_TIMES = 12
+
+
+class Lab:
+    """One attempt at a claim. Later attempts have fresh data, more effort and smaller stepsizes.
+
+    Attributes
+    ----------
+    executor
+        The caller's executor, for simulations that do not go through the lab.
+    full_size : bool
+        Whether the caller asked for a paper's experiment at its full size.
+    """
+
+    def __init__(
+        self,
+        stream: Sequence[int] = (0,),
+        *,
+        attempt: int = 0,
+        effort: float = 1.0,
+        depth: int = 0,
+        allowance: float = math.inf,
+        executor: Executor | None = None,
+        full_size: bool = False,
+    ) -> None:
+        self.executor, self.full_size = executor, full_size
+        self.notes: list[str] = []
+        self.drew_samples = self.chose_stepsizes = False
+        self._rng = np.random.default_rng([*stream, attempt])
+        self._effort, self._depth, self._allowance = effort, depth, allowance
+        self._updates = 0.0
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """The attempt's random numbers."""
+        self.drew_samples = True
+        return self._rng
+
+    @property
+    def cost(self) -> float:
+        """What the attempt has spent, in standard runs."""
+        return max(self._effort, self._updates / STANDARD_RUN)
+
+    def varies(self, check: Check) -> bool:
+        """Whether another attempt could measure something else for ``check``."""
+        return self.chose_stepsizes or (self.drew_samples and check.evidence != Evidence.EXACT)
+
+    def note(self, text: str) -> None:
+        """Add a remark without a verdict to the result."""
+        self.notes.append(str(text))
+
+    def samples(self, count: float) -> int:
+        """Return ``count`` times the effort: a number of draws, steps or replicas."""
+        self.drew_samples = True
+        return math.ceil(count * self._effort)
+
+    def tolerance(self, standard_error: float) -> float:
+        """Return ``standard_error`` over the square root of the effort."""
+        self.drew_samples = True
+        return standard_error / math.sqrt(self._effort)
+
+    def spend(self, updates: float) -> None:
+        """Declare work before doing it; past the budget, the claim ends as inconclusive."""
+        self._updates += updates
+        if self._updates > self._allowance * STANDARD_RUN:
+            raise OverBudget(self.cost)
+
+    def stepsizes(self, model: Model, *, rungs: int = 5, ratio: float = 2.0) -> Array:
+        """Return decreasing stepsizes that are small for this model; see `largest_stepsize`."""
+        self.chose_stepsizes = True
+        top = largest_stepsize(model) / DEEPENING**self._depth
+        return top / as_positive(ratio, "ratio") ** np.arange(as_count(rungs, "rungs", maximum=64))
+
+    def steady_state(
+        self, models: Sequence[Model], stepsizes: Any, *, draws: int, spacing: float = 0.5
+    ) -> list[Array]:
+        """Return coupled draws of Y for each model, ``[stepsize, replica, draw, coordinate]``.
+
+        There are ``draws`` times the effort in all, ``spacing`` relaxation times apart. Only the
+        replicas are independent.
+        """
+        count = self.samples(draws)
+        self.spend(steady_state_updates(models, stepsizes, count, spacing))
+        return sample_steady_state(
+            models,
+            stepsizes,
+            draws=count,
+            spacing=spacing,
+            replicas=_REPLICAS,
+            rng=self.rng,
+            executor=self.executor,
+        )
+
+    def simulate(self, model: Model, stepsizes: Any, **options: Any) -> Run:
+        """Call `satheory.simulate` with the lab's data and executor, and declare the cost."""
+        return self.simulate_coupled([model], stepsizes, **options)[0]
+
+    def simulate_coupled(
+        self,
+        models: Sequence[Model],
+        stepsizes: Any,
+        *,
+        steps: int,
+        replicas: int = _REPLICAS,
+        **options: Any,
+    ) -> list[Run]:
+        """Call `satheory.simulate_coupled` in the same way."""
+        self.spend(float(steps) * replicas * step_updates(models, stepsizes))
+        options = {"rng": self.rng, "executor": self.executor} | options
+        return simulate_coupled(models, stepsizes, steps=steps, replicas=replicas, **options)
+
+
+def step_updates(models: Sequence[Model], stepsizes: Any) -> float:
+    """Return the rough cost of one step of one replica, in updates of a small model."""
+    lanes = max(len(as_stepsizes(models, stepsizes)), 4)
+    return lanes * sum(1 if isinstance(m, QLearning) else 1 + m.dimension**2 / 16 for m in models)
+
+
+def steady_state_updates(
+    models: Sequence[Model], stepsizes: Any, draws: int, spacing: float
+) -> float:
+    """Return the rough cost of `Lab.steady_state`."""
+    relaxation = max(relaxation_steps(models[0], s) for s in as_stepsizes(models, stepsizes))
+    steps = relaxation * (_SETTLING_TIMES * _REPLICAS + spacing * draws)
+    return steps * step_updates(models, stepsizes)

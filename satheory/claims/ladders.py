@@ -1,0 +1,94 @@
+"""Stepsizes and starting points that suit a model, whatever its units."""
+
+import numpy as np
+
+from satheory.core.arrays import Array
+from satheory.core.linalg import covariance_factor
+from satheory.models.base import Model
+from satheory.models.linear import LinearSA
+from satheory.models.q_learning import QLearning
+from satheory.noise.finite import FiniteNoise
+from satheory.theory.lyapunov import limit_covariance
+from satheory.theory.stability import stability_limit
+from satheory.theory.ties import ties
+
+# The moment of order 2k ends near 1/(2k − 1) of the limit, so the eighth is finite too.
+_SHARE_OF_LIMIT = 0.1
+_MOVE_WHILE_MIXING = 0.5
+_Q_LEARNING_LIMIT = 2.0
+_SHARE_OF_CRITICAL = 0.25
+_NONLINEARITY = 0.25
+
+
+def largest_stepsize(model: Model) -> float:
+    """Return the top of a ladder on which small-stepsize theory should show, to two digits.
+
+    It is the least of: a tenth of the mean-square stability limit; the stepsize at which the
+    iterate relaxes halfway while the chain mixes; and that at which the steady state begins to
+    feel a near tie or the mean field's curvature.
+    """
+    if model.timescales != 1:
+        raise ValueError("this ladder is for one timescale; a script chooses pairs (α, β) itself")
+    if isinstance(model, QLearning):
+        speed = float(model.visitation.max())
+        top = min(
+            _SHARE_OF_LIMIT * _Q_LEARNING_LIMIT, _SHARE_OF_CRITICAL * ties(model).critical_stepsize
+        )
+    else:
+        speed, limit = _speed_and_limit(model)
+        top = _SHARE_OF_LIMIT * limit
+    if isinstance(model.noise, FiniteNoise) and np.isfinite(mixing := model.noise.mixing_time()):
+        top = min(top, _MOVE_WHILE_MIXING / (speed * mixing))
+    if not isinstance(model, QLearning | LinearSA):
+        top = _nearly_homogeneous(model, top)
+    return float(f"{top:.2g}")
+
+
+def distant_start(model: Model, stepsize: float, *, deviations: float) -> Array:
+    """Return a point about so many stationary deviations from θ*, in a slow direction."""
+    direction = np.ones(model.dimension)
+    if model.is_kinked:
+        spread = np.trace(model.noise_covariance) / (2 * model.decay_rate(1.0))
+    else:
+        spread = np.trace(limit_covariance(model))
+        if not isinstance(model, QLearning):
+            rates, modes = np.linalg.eig(model.drift)
+            slowest = modes[:, np.argmax(rates.real)]
+            direction = slowest.real + slowest.imag
+    distance = deviations * np.sqrt(stepsize * spread) or max(np.abs(model.fixed_point).max(), 1)
+    return model.fixed_point + distance * direction / np.linalg.norm(direction)
+
+
+def _speed_and_limit(model: Model) -> tuple[float, float]:
+    """The fastest rate of the mean field, and the stability limit as far as it is known."""
+    if model.is_kinked:
+        axes = np.eye(model.dimension)
+        sides = [sign * model.tangent().mean_field(sign * axes) for sign in (1, -1)]
+        speed = max(float(np.linalg.norm(side, 2)) for side in sides)
+        return speed, 2 / speed
+    rates = np.linalg.eigvals(model.drift)
+    limit = float((-2 * rates.real / np.abs(rates) ** 2).min())
+    if isinstance(model.noise, FiniteNoise) and getattr(model, "has_smooth_operator", True):
+        limit = min(limit, stability_limit(model.linearized()))
+    return float(np.abs(rates).max()), limit
+
+
+def _nearly_homogeneous(model: Model, stepsize: float) -> float:
+    """Halve the stepsize until the mean field is close to its tangent over the steady state."""
+    covariance = (
+        model.noise_covariance / (2 * model.decay_rate(1.0))
+        if model.is_kinked
+        else limit_covariance(model)
+    )
+    axes = covariance_factor(covariance).T
+    if not len(axes):
+        return stepsize
+    probes = np.concatenate([axes, -axes])
+    tangent = model.tangent().mean_field(probes)
+    for _ in range(40):
+        scale = np.sqrt(stepsize)
+        remainder = model.mean_field(model.fixed_point + scale * probes) / scale - tangent
+        if np.linalg.norm(remainder) <= _NONLINEARITY * np.linalg.norm(tangent):
+            break
+        stepsize /= 2
+    return stepsize

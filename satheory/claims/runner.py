@@ -1,0 +1,191 @@
+"""Run a claim on its instances or on a user's model."""
+
+import inspect
+import math
+import os
+import runpy
+import traceback
+import zlib
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from satheory.checks.verdict import Verdict, overall
+from satheory.claims.attempts import Outcome, decide
+from satheory.claims.decorator import Claim
+from satheory.claims.lab import Lab
+from satheory.claims.registry import ClaimInfo, find_claims
+from satheory.claims.verification import Verification
+from satheory.core.arrays import Seed, as_positive
+from satheory.models.base import Model, require_model
+
+DEFAULT_BUDGET = 16.0
+
+ClaimLike = str | os.PathLike[str] | ClaimInfo | Claim
+
+
+def verify(
+    claim: ClaimLike,
+    model: Model | None = None,
+    *,
+    rng: Seed = None,
+    budget: float | None = None,
+    executor: Executor | None = None,
+    full_size: bool = False,
+    parameters: Mapping[str, Any] | None = None,
+) -> Verification:
+    """Check one claim against numbers, on its own instances or on ``model``.
+
+    The claim's hypotheses are checked first. While a check is inconclusive, the claim runs
+    again with more samples or smaller stepsizes, up to four times.
+
+    Parameters
+    ----------
+    claim
+        A name such as ``"steady-state/theorem-1"``, the path of a script, or a `Claim`.
+    model : Model, optional
+    rng
+        One seed gives one result, with or without an executor.
+    budget : float, optional
+        What each instance may spend, in standard runs: 16 by default, and no limit with
+        ``full_size``. A standard run is a claim's first attempt, or 10⁹ updates of a small
+        model (a few seconds) if that is less.
+    executor : concurrent.futures.Executor, optional
+        Runs the simulations.
+    full_size : bool
+        Run a paper's experiment at the size that the paper ran.
+    parameters : mapping, optional
+        Keyword arguments for the claim's body.
+
+    Returns
+    -------
+    Verification
+        With ``verdict`` and ``checks``.
+
+    Examples
+    --------
+    >>> import satheory as sa
+    >>> verify("steady-state/lemma-g.1", rng=0).verdict
+    'supported'
+    >>> verify("steady-state/theorem-1", sa.example("tied-mdp")).verdict
+    'not applicable'
+    """
+    seed, allowed = _as_seed(rng), _as_budget(budget, full_size)
+    loaded = _load(_one(claim))
+    keywords = dict(parameters or {})
+    try:
+        inspect.signature(loaded.body).bind(model, None, **keywords)
+    except TypeError as error:
+        raise ValueError(f"{loaded.name} cannot be called as (model, lab, ...): {error}") from None
+
+    def run(label: str, instance: Model | None) -> Outcome:
+        if model is not None and not loaded.takes_model:
+            return Outcome(ending=Verdict.NOT_APPLICABLE, reason="it is about its own instances")
+        stream = (seed, zlib.crc32(loaded.name.encode()), zlib.crc32(label.encode()))
+        new_lab = partial(Lab, stream, executor=executor, full_size=full_size)
+        return decide(partial(loaded.body, instance, **keywords), new_lab, allowed)
+
+    models = (
+        loaded.default_models() if model is None else [(require_model(model).description, model)]
+    )
+    outcomes = {label: run(label, instance) for label, instance in models}
+    return _collect(loaded, outcomes, seed, allowed)
+
+
+def verify_isolated(claim: ClaimLike, model: Model | None = None, **options: Any) -> Verification:
+    """Like `verify`, but a script that crashes gives the verdict "error" and says where."""
+    found = _one(claim)
+    seed = _as_seed(options.pop("rng", None))
+    budget = _as_budget(options.get("budget"), options.get("full_size", False))
+    try:
+        return verify(found, model, rng=seed, **options)
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [f for f in frames if isinstance(found, ClaimInfo) and f.filename == str(found.path)]
+        place = (own or frames)[-1]
+        where = f"{os.path.basename(place.filename)}, line {place.lineno}"
+        return Verification(
+            claim=found.name,
+            title=found.title,
+            statement=found.statement,
+            verdict=Verdict.ERROR,
+            reason=f"{type(error).__name__}: {error} ({where})",
+            seed=seed,
+            budget=budget,
+        )
+
+
+def _as_seed(rng: Seed) -> int:
+    generator = np.random.default_rng(rng)
+    return int(rng) if isinstance(rng, Integral) else int(generator.integers(2**53))
+
+
+def _as_budget(budget: float | None, full_size: bool) -> float:
+    if budget is None:
+        return math.inf if full_size else DEFAULT_BUDGET
+    return math.inf if budget == math.inf else as_positive(budget, "budget")
+
+
+def _one(claim: ClaimLike) -> ClaimInfo | Claim:
+    if isinstance(claim, ClaimInfo | Claim):
+        return claim
+    found = find_claims([claim])
+    if len(found) > 1:
+        names = ", ".join(info.name for info in found)
+        raise ValueError(f"verify takes one claim, but {claim!r} begins {len(found)}: {names}")
+    return found[0]
+
+
+def _load(claim: ClaimInfo | Claim) -> Claim:
+    if isinstance(claim, Claim):
+        return claim
+    defined = runpy.run_path(str(claim.path)).values()
+    return next(value for value in defined if isinstance(value, Claim) and value.name == claim.name)
+
+
+def _collect(claim: Claim, outcomes: dict[str, Outcome], seed: int, budget: float) -> Verification:
+    def labelled(label: str, text: str) -> str:
+        return f"{label}: {text}" if len(outcomes) > 1 else text
+
+    verdict = overall(outcome.verdict for outcome in outcomes.values())
+    checks = [
+        replace(check, instance=check.instance or label)
+        for label, outcome in outcomes.items()
+        for check in outcome.checks.values()
+    ]
+    reasons = [
+        labelled(label, text)
+        for label, outcome in outcomes.items()
+        for text in (
+            *(f"{check.name}: {check.reason}" for check in outcome.checks.values() if check.reason),
+            outcome.reason,
+        )
+        if text
+    ]
+    needs = [outcome.needed for outcome in outcomes.values() if outcome.needed]
+    needed = None
+    if needs and verdict == Verdict.INCONCLUSIVE:
+        needed = float(f"{max(1.2 * max(needs), 2 * budget):.2g}")
+        reasons.append(
+            f"a budget of about {needed:,.10g} should decide it (this one was {budget:g})"
+        )
+    return Verification(
+        claim=claim.name,
+        title=claim.title,
+        statement=claim.statement,
+        verdict=verdict,
+        checks=tuple(checks),
+        instances=tuple(label for label in outcomes if label),
+        reason="; ".join(reasons),
+        notes=tuple(labelled(label, n) for label, o in outcomes.items() for n in o.notes),
+        partial=verdict == Verdict.SUPPORTED and any(check.partial for check in checks),
+        seed=seed,
+        budget=budget,
+        spent=max(outcome.spent for outcome in outcomes.values()),
+        budget_needed=needed,
+    )

@@ -1,0 +1,98 @@
+"""The result of verifying one claim."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from satheory.checks.check import Check
+from satheory.checks.restore import restore
+from satheory.checks.verdict import Verdict
+from satheory.display.plots import axes_or_new, literal
+from satheory.display.result import Result, Summary, Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Verification(Result):
+    """A claim's verdict and the checks behind it.
+
+    Attributes
+    ----------
+    claim, title, statement : str
+    verdict : Verdict
+        "supported" only if every check is.
+    checks : tuple of Check
+    instances : tuple of str
+        The models that it ran on.
+    reason : str
+        The hypothesis that fails, why the claim is undecided, or the error of a crash.
+    notes : tuple of str
+        Remarks of the script that carry no verdict.
+    partial : bool
+        True if some support rests on partial evidence.
+    seed : int
+        Pass it as ``rng`` to repeat the run.
+    budget, spent : float
+        What each instance was allowed, and the most that one used, in standard runs.
+    budget_needed : float or None
+        An estimate of the budget that would decide an inconclusive claim.
+    """
+
+    claim: str
+    title: str
+    statement: str
+    verdict: Verdict
+    checks: tuple[Check, ...] = ()
+    instances: tuple[str, ...] = ()
+    reason: str = ""
+    notes: tuple[str, ...] = ()
+    partial: bool = False
+    seed: int
+    budget: float
+    spent: float = 0.0
+    budget_needed: float | None = None
+
+    def check(self, name: str, instance: str | None = None) -> Check:
+        """Return the one check with this name, on ``instance`` if there are several."""
+        found = [c for c in self.checks if c.name == name and instance in (None, c.instance)]
+        if len(found) != 1:
+            known = [(c.name, c.instance) for c in self.checks]
+            raise ValueError(f"{len(found)} checks match {(name, instance)}; there are {known}")
+        return found[0]
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Verification:
+        """Rebuild a verification from `to_dict`'s data."""
+        return restore(cls, data)
+
+    def summary(self) -> Summary:
+        header = ["check", "predicted", "measured", "evidence", "verdict"]
+        tables = [
+            Table(header, [_row(c) for c in self.checks if c.instance == instance], instance)
+            for instance in dict.fromkeys(check.instance for check in self.checks)
+        ]
+        qualifier = " (partial evidence)" if self.partial else ""
+        return Summary(
+            f"{self.claim}: {self.verdict}{qualifier}",
+            {"claim": self.title, "seed": self.seed},
+            tables,
+            [text for text in (self.reason, *self.notes) if text],
+        )
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the check that decided the verdict; each of ``checks`` has its own plot."""
+        if self.checks:
+            return min(self.checks, key=lambda c: (c.verdict != self.verdict, not c.chart)).plot(ax)
+        ax = axes_or_new(ax)
+        ax.set_axis_off()
+        ax.set_title(literal(f"{self.claim}: {self.verdict}"))
+        ax.text(0.5, 0.5, literal(self.reason), ha="center", wrap=True, transform=ax.transAxes)
+        return ax
+
+
+def _row(check: Check) -> list[str]:
+    verdict = f"{check.verdict}, {check.tightness}" if check.tightness else check.verdict
+    return [check.name, check.prediction, check.measurement, check.standing, verdict]

@@ -1,0 +1,40 @@
+"""W₂ on the line: the L² distance between quantile functions."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from satheory.core.arrays import Array
+
+
+def between_sorted(x: Array, y: Array) -> float:
+    """Return W₂² between the empirical laws of two sorted samples."""
+    if len(x) == len(y):
+        difference = x - y
+        return float(difference @ difference / len(x))
+    if len(x) < len(y):
+        x, y = y, x
+    # Each of x's n cells meets at most two of y's m cells; positions count in units of 1/(nm).
+    n, m = len(x), len(y)
+    starts = np.arange(n) * m
+    first = starts // n
+    share = np.minimum((first + 1) * n - starts, m) / m
+    following = y[np.minimum(first + 1, m - 1)]
+    return float((share @ (x - y[first]) ** 2 + (1 - share) @ (x - following) ** 2) / n)
+
+
+def sorted_to_normal(x: Array, mean: float, deviation: float) -> float:
+    """Return W₂² between the empirical law of a sorted sample and N(mean, deviation²)."""
+    centres, within = normal_cells(len(x))
+    difference = x - mean - deviation * centres
+    return float(difference @ difference / len(x) + deviation**2 * within)
+
+
+@lru_cache(maxsize=2)
+def normal_cells(count: int) -> tuple[Array, float]:
+    """Return the standard normal's mean in equally likely cells, and its variance within them."""
+    edges = ndtri(np.arange(count // 2 + 1) / count)
+    lower = -np.diff(np.exp(-(edges**2) / 2)) * count / np.sqrt(2 * np.pi)
+    centres = np.concatenate([lower, np.zeros(count % 2), -lower[::-1]])
+    return centres, max(1 - float(centres @ centres) / count, 0.0)
