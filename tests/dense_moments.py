@@ -1,4 +1,4 @@
-"""Moments of linear recursions by Kronecker products: slow, plain, and independent of the solver."""
+"""Moments of linear recursions by Kronecker products: slow, plain, and apart from the solver."""
 
 import numpy as np
 import scipy.linalg

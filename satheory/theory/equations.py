@@ -5,21 +5,21 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, gmres
 
 from satheory.core.arrays import Array
 from satheory.theory.dynamics import Dynamics
 from satheory.theory.flow import along_states
+from satheory.theory.gmres import gmres_cycle
 from satheory.theory.sylvester import SchurForm, balancing_units, solve_sylvester
 
 FULL_ACCURACY = 1e-13
+MOST_ITERATIONS = 1600
 BASIS_ENTRIES = 10**8
 """The most numbers in a Krylov basis."""
 
 _ACCEPTABLE = 1e-8
 _LIGHTEST_WEIGHT = 1e-8
 _LONGEST_CYCLE = 400
-_MOST_ITERATIONS = 1600
 
 
 class MomentMap(ABC):
@@ -48,9 +48,13 @@ class MomentMap(ABC):
         flow = self.flow
         deviations = flow.deviations(parts)
         mixing = along_states(flow.generator, deviations)
-        mixing[flow.total_row] = 0
         deviations += flow.shares(parts[flow.total_row])
-        return flow.split(self._increment(deviations)) - mixing
+        change = self._increment(deviations)
+        total = change.sum(axis=0)
+        change -= mixing
+        change -= flow.shares(total)
+        change[flow.total_row] = total
+        return change
 
     def solve(
         self,
@@ -59,6 +63,7 @@ class MomentMap(ABC):
         shift: float = 0.0,
         tolerance: float = FULL_ACCURACY,
         guess: Array | None = None,
+        iterations: int = MOST_ITERATIONS,
     ) -> tuple[Array, float]:
         """Solve (shift − 𝓖)x = forcing, and return x with its relative residual.
 
@@ -67,8 +72,11 @@ class MomentMap(ABC):
         """
         precondition = self._preconditioner(shift)
 
-        def image(x: Array) -> Array:
-            return precondition(shift * x - self(x) if shift else -self(x))
+        def weighted_image(vector: Array) -> Array:
+            x = vector.reshape(forcing.shape) * weights
+            image = precondition(self(x) - shift * x if shift else self(x))
+            image /= weights
+            return np.negative(image, out=image).ravel()
 
         def residual_at(x: Array) -> Array:
             return precondition(forcing + self(x) - shift * x)
@@ -77,11 +85,14 @@ class MomentMap(ABC):
         residual = precondition(forcing) if guess is None else residual_at(x)
         if not residual.any():
             return x, 0.0
-        cycle = min(x.size, _LONGEST_CYCLE, max(8, BASIS_ENTRIES // x.size))
+        cycle = min(x.size, iterations, _LONGEST_CYCLE, max(8, BASIS_ENTRIES // x.size))
         error, weights = np.inf, self._weights(x + residual)
-        for _ in range(min(_MOST_ITERATIONS // cycle, 40)):
-            correction, finished = _gmres_cycle(image, residual, weights, x, tolerance, cycle)
-            x = x + correction
+        for _ in range(min(iterations // cycle, 40)):
+            target = tolerance / 2 * _norm((x + residual) / weights)
+            step, finished = gmres_cycle(
+                weighted_image, (residual / weights).ravel(), target, cycle
+            )
+            x = x + step.reshape(x.shape) * weights
             residual, weights = residual_at(x), self._weights(x)
             previous, error = error, _norm(residual / weights) / _norm(x / weights)
             if error <= tolerance or not error < previous * (0.5 if finished else 0.98):
@@ -121,7 +132,9 @@ class FirstMomentMap(MomentMap):
     """X ← (I + DA_e)X, for any number of columns."""
 
     def _increment(self, moment: Array) -> Array:
-        return self.gains[:, None] * self.dynamics.push(moment)
+        change = self.dynamics.push(moment)
+        change *= self.gains[:, None]
+        return change
 
     def _mean_solver(self, shift: float) -> Callable[[Array], Array]:
         regular = (shift * np.eye(len(self.gains)) - self.mean_step) / self.gains[:, None]
@@ -156,31 +169,3 @@ class SecondMomentMap(MomentMap):
 
 def _norm(x: Array) -> float:
     return float(np.linalg.norm(x.ravel()))
-
-
-def _gmres_cycle(
-    image: Callable[[Array], Array],
-    residual: Array,
-    weights: Array,
-    x: Array,
-    tolerance: float,
-    length: int,
-) -> tuple[Array, bool]:
-    """Return a correction to x from one cycle, and whether the cycle ended before its length."""
-
-    def weighted(vector: Array) -> Array:
-        return (image(vector.reshape(x.shape) * weights) / weights).ravel()
-
-    steps: list[float] = []
-    size = _norm((x + residual) / weights)
-    correction, _ = gmres(
-        LinearOperator((x.size, x.size), weighted, dtype=float),
-        (residual / weights).ravel(),
-        rtol=max(tolerance / 4, 1e-14),
-        atol=tolerance / 4 * size,
-        restart=length,
-        maxiter=1,
-        callback=steps.append,
-        callback_type="pr_norm",
-    )
-    return correction.reshape(x.shape) * weights, len(steps) < length or length == x.size

@@ -79,13 +79,8 @@ def _additive_dynamics(model: Additive) -> Dynamics:
     )
 
 
-def q_learning_dynamics(
-    model: LinearizedQLearning, *, offsets: Array | None = None, variances: Array | None = None
-) -> Dynamics:
-    """Return Q-learning with max q(s, ·) replaced by v*(s) + Σ weights·u + offsets[s] + noise.
-
-    That noise is drawn afresh at each step, with mean zero and ``variances[s]``.
-    """
+def q_learning_dynamics(model: LinearizedQLearning, *, offsets: Array | None = None) -> Dynamics:
+    """Return Q-learning with max q(s, ·) replaced by v*(s) + Σ weights·u + offsets[s]."""
     source, d = model.source, model.dimension
     if d > _LARGEST_DIMENSION:
         raise ValueError(f"exact moments serve up to {_LARGEST_DIMENSION:,} pairs, not {d:,}")
@@ -95,14 +90,10 @@ def q_learning_dynamics(
     direction = sparse.eye_array(d, format="csr")[pair]
     policy = source.field.policy_matrix(model.weights)
     slope = sparse.csr_array(sparse.diags_array(bootstrap) @ policy[following] - direction)
-    centre, extra = np.zeros(d), np.zeros((1, 1, 1))
+    centre = np.zeros(d)
     if offsets is not None:
         centre = np.linalg.solve(model.drift, -source.visitation * (source.backup @ offsets))
         error = error + bootstrap * offsets[following] + slope @ centre
-    if variances is not None:
-        extra = np.zeros((len(flow.law), d, d))
-        power = flow.outcome_law * bootstrap**2 * variances[following]
-        np.add.at(extra, (following, pair, pair), power)
     # Up to α = 1 an update averages entries of u, so it never expands the max norm.
     averaging = (abs(policy).sum(axis=1) <= 1 + 1e-12).all()
     return RankOneDynamics(
@@ -112,6 +103,5 @@ def q_learning_dynamics(
         slope=slope,
         error=error,
         centre=centre,
-        extra_covariance=extra,
         safe_gain=float(averaging),
     )

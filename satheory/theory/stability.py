@@ -9,12 +9,14 @@ from satheory.core.linalg import symmetrized
 from satheory.models.base import Model
 from satheory.models.linear import TwoTimescaleSA
 from satheory.theory.dynamics import Dynamics, MatrixDynamics
-from satheory.theory.equations import FULL_ACCURACY, SecondMomentMap
+from satheory.theory.equations import FULL_ACCURACY, MOST_ITERATIONS, SecondMomentMap
 from satheory.theory.linearization import dynamics_of, require_size
 
 _FIRST_LOOK = 1e-5
 _LIMIT_ACCURACY = 1e-10
-_MOST_DOUBLINGS = 100
+_LARGEST_STEPSIZE = 1e100
+_PATIENCE = 30
+_CLEAR_GROWTH = 1.05
 
 
 def stability_limit(model: Model, *, moment: int = 2, ratio: float | None = None) -> float:
@@ -38,7 +40,7 @@ def stability_limit(model: Model, *, moment: int = 2, ratio: float | None = None
     >>> from satheory import example
     >>> levin = example("levin")
     >>> round(stability_limit(levin), 7), round(stability_limit(levin, moment=4), 4)
-    (0.3349495, 0.1731)
+    (0.3349499, 0.1732)
     """
     if moment not in (2, 4):
         raise ValueError(f"moment must be 2 or 4, not {moment!r}")
@@ -57,8 +59,8 @@ def require_stable(dynamics: Dynamics, gains: Array) -> None:
     if search.margin(scale) > 0:
         return
     limit = search.limit(1e-5)
-    if scale in search.failures and scale < limit:
-        raise search.failures[scale]
+    if scale < limit and search.margin(scale, insist=True) > 0:
+        return
     given, name = f"{scale:g}", "the stepsize"
     if gains[0] != scale:
         given, name = f"({gains[0]:g}, {scale:g})", "β, at this ratio α/β,"
@@ -74,38 +76,48 @@ class _Search:
         self.dynamics, kept = dynamics.decoupled()
         self.direction, self.moment = direction[kept], moment
         self.margins: dict[float, float] = {}
-        self.failures: dict[float, np.linalg.LinAlgError] = {}
+        self.suspected: set[float] = set()
+        self.patient_up_to = 0.0
 
-    def margin(self, scale: float) -> float:
-        """Return a number that is positive where the moment is finite, and zero at the limit."""
-        if scale not in self.margins:
-            dynamics, gains = self.dynamics, scale * self.direction
-            if self.moment == 4:
-                dynamics, gains = _squared(dynamics, gains)
-            try:
-                self.margins[scale] = _margin(dynamics, gains)
-            except np.linalg.LinAlgError as failure:
-                # Far past the limit the equation is indefinite, and GMRES may stall on it.
-                self.margins[scale], self.failures[scale] = -1.0, failure
+    def margin(self, scale: float, *, insist: bool = False) -> float:
+        """Return a number that is positive where the moment is finite, and zero at the limit.
+
+        Far past the limit the equation is indefinite and GMRES stalls. Unless told to insist, a
+        stalled solve whose moment is seen to grow counts as unstable, on suspicion.
+        """
+        insist = insist or scale <= self.patient_up_to
+        if scale in self.margins and not (insist and scale in self.suspected):
+            return self.margins[scale]
+        dynamics, gains = self.dynamics, scale * self.direction
+        if self.moment == 4:
+            dynamics, gains = _squared(dynamics, gains)
+        step = SecondMomentMap(dynamics, gains, gains)
+        self.suspected.discard(scale)
+        try:
+            self.margins[scale] = _margin(step, MOST_ITERATIONS if insist else _PATIENCE)
+        except np.linalg.LinAlgError:
+            if insist:
+                raise
+            if not _grows(step):
+                return self.margin(scale, insist=True)
+            self.suspected.add(scale)
+            self.margins[scale] = -min([*(m for m in self.margins.values() if m > 0), 1])
         return self.margins[scale]
 
     def limit(self, accuracy: float) -> float:
         """Return the least scale at which the margin vanishes."""
         low = self._stable_start()
-        for _ in range(_MOST_DOUBLINGS):
-            if self.margin(2 * low) <= 0:
-                break
-            low *= 2
-        else:
-            return np.inf
-        limit = float(brentq(self.margin, low, 2 * low, xtol=accuracy * low, maxiter=200))
-        # A failed solve is no evidence: the limit stands only if an unstable solution lies beside
-        # it, or if the stable ones are seen to blow up.
-        above = min(scale for scale, margin in self.margins.items() if scale > low and margin <= 0)
-        below = max(scale for scale in self.margins if scale < above)
-        if above in self.failures and self.margins[below] > 1e-3 * self.margins[low]:
-            raise self.failures[above]
-        return limit
+        while low < _LARGEST_STEPSIZE:
+            if self.margin(2 * low) > 0:
+                low *= 2
+                continue
+            limit = float(brentq(self.margin, low, 2 * low, xtol=accuracy * low, maxiter=200))
+            above = min(s for s, margin in self.margins.items() if s > low and margin <= 0)
+            if above not in self.suspected:
+                return limit
+            # Suspicion is no evidence: search again, and solve in full up to there.
+            self.patient_up_to = 1.2 * above
+        return np.inf
 
     def _stable_start(self) -> float:
         eigenvalues = np.linalg.eigvals(self.direction[:, None] * self.dynamics.drift)
@@ -117,30 +129,42 @@ class _Search:
         mean_limit = float((-2 * eigenvalues.real / np.abs(eigenvalues) ** 2).min())
         # An irrational fraction keeps the doubling off the mean recursion's own limit.
         scale = max(mean_limit / (50 * np.pi), self.dynamics.safe_gain / np.pi)
-        for _ in range(_MOST_DOUBLINGS // 4):
+        for _ in range(30):
             if self.margin(scale) > 0:
                 return scale
             scale /= 4
         raise np.linalg.LinAlgError(f"no stable stepsize was found down to {scale:.2g}")
 
 
-def _margin(dynamics: Dynamics, gains: Array) -> float:
-    """A positive map is stable exactly when it answers a definite forcing with a definite moment."""
-    step, flow = SecondMomentMap(dynamics, gains, gains), dynamics.flow
+def _margin(step: SecondMomentMap, iterations: int) -> float:
+    """A positive map is stable exactly when a definite forcing gives a definite moment."""
+    flow, units = step.flow, np.sqrt(step.units.diagonal())
     # Forcing each coordinate at its own rate keeps the slow ones from drowning the rest.
-    units = np.sqrt(step.units.diagonal())
-    rates = np.abs(step.mean_step) @ units / units
-    forcing = flow.split(flow.shares(np.diag(rates * units**2)))
+    forcing = flow.split(flow.shares(np.diag(np.abs(step.mean_step) @ units * units)))
     parts = None
-    # A rough solve settles it if the moment is definite by more than its error. Otherwise an
-    # accurate one does, and its error counts in favour.
-    for tolerance, side in ((_FIRST_LOOK, -1), (FULL_ACCURACY, 1)):
-        parts, residual = step.solve(forcing, tolerance=tolerance, guess=parts)
+    for tolerance in (_FIRST_LOOK, FULL_ACCURACY):
+        parts, residual = step.solve(
+            forcing, tolerance=tolerance, guess=parts, iterations=iterations
+        )
         moments = symmetrized(flow.joined(parts)) / step.units / step.state_weights
         size = float(np.linalg.norm(moments.ravel()))
-        if _definite(moments + side * 10 * max(residual, tolerance) * size * np.eye(len(gains))):
-            return 1 / size
-    return -1 / size
+        error = 10 * max(residual, tolerance) * size * np.eye(len(units))
+        if _definite(moments - error):
+            break
+        if tolerance == FULL_ACCURACY and not _definite(moments + error):
+            return -1 / size
+    return 1 / size
+
+
+def _grows(step: SecondMomentMap) -> bool:
+    """Whether the moment still grows clearly after some steps of the recursion itself."""
+    parts = step.flow.split(step.flow.shares(np.diag(step.units.diagonal())))
+    growths = []
+    for _ in range(2 * _PATIENCE):
+        parts += step(parts)
+        growths.append(np.trace(parts[step.flow.total_row] / step.units) + np.finfo(float).tiny)
+        parts /= growths[-1]
+    return bool(np.log(np.abs(growths[-12:])).mean() > np.log(_CLEAR_GROWTH))
 
 
 def _definite(matrices: Array) -> bool:

@@ -21,8 +21,6 @@ class SteadyState:
     ----------
     tolerance
         The relative residual at which a solve stops.
-    guess
-        The steady state of a similar recursion, whose second moment starts the solve.
 
     Attributes
     ----------
@@ -31,22 +29,16 @@ class SteadyState:
     """
 
     def __init__(
-        self,
-        dynamics: Dynamics,
-        gains: Array,
-        *,
-        tolerance: float = FULL_ACCURACY,
-        guess: "SteadyState | None" = None,
+        self, dynamics: Dynamics, gains: Array, *, tolerance: float = FULL_ACCURACY
     ) -> None:
         require_stable(dynamics, gains)
         self.dynamics, self.flow, self.gains = dynamics, dynamics.flow, gains
         self.tolerance, self.residual = tolerance, 0.0
-        self._guess = None if guess is None else guess.second_moment
         self._crosses: dict[SteadyState, Array] = {}
         self._step = FirstMomentMap(dynamics, gains)
 
-    def _solved(self, step: MomentMap, forcing: Array, guess: Array | None = None) -> Array:
-        parts, residual = step.solve(forcing, tolerance=self.tolerance, guess=guess)
+    def _solved(self, step: MomentMap, forcing: Array) -> Array:
+        parts, residual = step.solve(forcing, tolerance=self.tolerance)
         self.residual = max(self.residual, residual)
         return parts
 
@@ -88,22 +80,22 @@ class SteadyState:
         if other is self:
             return self.second_moment
         if other not in self._crosses:
-            self._crosses[other] = self._solve_cross(other, None)
+            self._crosses[other] = self._solve_cross(other)
             other._crosses[self] = self._crosses[other].swapaxes(1, 2)
         return self._crosses[other]
 
     @cached_property
     def second_moment(self) -> Array:
         """E[vvᵀ 1{z}] in split form."""
-        return symmetrized(self._solve_cross(self, self._guess))
+        return symmetrized(self._solve_cross(self))
 
-    def _solve_cross(self, other: "SteadyState", guess: Array | None) -> Array:
+    def _solve_cross(self, other: "SteadyState") -> Array:
         flow = self.flow
         moved = self._carried + flow.outcome_law[:, None] * self._kicks
         forcing = flow.outer(moved, other._kicks) + flow.outer(self._kicks, other._carried)
         forcing += np.outer(self.gains, other.gains) * self.dynamics.extra_covariance
         step = SecondMomentMap(self.dynamics, self.gains, other.gains)
-        return self._solved(step, flow.split(forcing), guess)
+        return self._solved(step, flow.split(forcing))
 
     @property
     def covariance(self) -> Array:
