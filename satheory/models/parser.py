@@ -9,6 +9,8 @@ from typing import NamedTuple
 import sympy
 from sympy.core.function import AppliedUndef
 
+from satheory.models.nonlinear.tape import SMOOTH
+
 MAX_LENGTH = 20_000
 MAX_DEPTH = 32
 MAX_EXPONENT = 1000
@@ -21,8 +23,7 @@ _TOKEN = re.compile(
     r"|(?P<sign>\*\*|[-+*/^(),])|(?P<other>\S)"
 )
 _CONSTANTS = {"pi": sympy.pi, "E": sympy.E}
-_SMOOTH = "exp log sin cos tan sinh cosh tanh asin acos atan asinh erf".split()
-FUNCTIONS = ("abs", "max", "min", "sqrt", "sigmoid", *_SMOOTH)
+FUNCTIONS = ("abs", "max", "min", "sqrt", "sigmoid", *SMOOTH)
 _SPELLINGS = {"Abs": "abs", "Max": "max", "Min": "min", "ln": "log", "arctan": "atan"}
 
 
@@ -84,9 +85,7 @@ def parse_inert(text: str, names: Iterable[str] = ()) -> sympy.Expr:
         raise ValueError(
             f"An expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}."
         )
-    return _Parser(
-        text, {**_CONSTANTS, **{name: real_symbol(name) for name in names}}
-    ).parse()
+    return _Parser(text, {**_CONSTANTS, **{name: real_symbol(name) for name in names}}).parse()
 
 
 class _Token(NamedTuple):
@@ -114,30 +113,20 @@ class _Parser:
 
     def error(self, problem: str, token: _Token) -> ValueError:
         start, stop = max(token.position - 40, 0), token.position + 40
-        excerpt = (
-            "..." * (start > 0)
-            + self.text[start:stop]
-            + "..." * (stop < len(self.text))
-        )
-        return ValueError(
-            f"In {excerpt!r}, at character {token.position + 1}: {problem}."
-        )
+        excerpt = "..." * (start > 0) + self.text[start:stop] + "..." * (stop < len(self.text))
+        return ValueError(f"In {excerpt!r}, at character {token.position + 1}: {problem}.")
 
     def check_vocabulary(self, token: _Token) -> None:
         if token.kind == "other":
             raise self.error(f"{token.text!r} is not part of a formula", token)
         if token.kind == "name" and not (
-            token.text in self.known
-            or token.text in FUNCTIONS
-            or token.text in _SPELLINGS
+            token.text in self.known or token.text in FUNCTIONS or token.text in _SPELLINGS
         ):
             name, allowed = token.text[:40], [*self.known, *FUNCTIONS]
             nearest = difflib.get_close_matches(name, allowed, n=1)
             hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
             listed = ", ".join([*list(self.known)[:12], *FUNCTIONS])
-            raise self.error(
-                f"unknown name {name!r}{hint}; known names include {listed}", token
-            )
+            raise self.error(f"unknown name {name!r}{hint}; known names include {listed}", token)
 
     def take(self, *texts: str) -> _Token | None:
         token = self.tokens[self.index]
@@ -162,9 +151,7 @@ class _Parser:
         start, factors = self.tokens[self.index], [self.signed()]
         while sign := self.take("*", "/"):
             factor = self.signed()
-            factors.append(
-                factor if sign.text == "*" else self.power(factor, -sympy.S.One, sign)
-            )
+            factors.append(factor if sign.text == "*" else self.power(factor, -sympy.S.One, sign))
         return self.combine(sympy.Mul, factors, start)
 
     def combine(
@@ -177,16 +164,12 @@ class _Parser:
         if len(parts) == 1:
             return parts[0]
         halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
-        return self.checked(
-            operation(*(self.combine(operation, h, token) for h in halves)), token
-        )
+        return self.checked(operation(*(self.combine(operation, h, token) for h in halves)), token)
 
     def signed(self) -> sympy.Expr:
         self.depth += 1
         if self.depth > MAX_DEPTH:
-            raise self.error(
-                f"nested more than {MAX_DEPTH} deep", self.tokens[self.index]
-            )
+            raise self.error(f"nested more than {MAX_DEPTH} deep", self.tokens[self.index])
         if sign := self.take("+", "-"):
             result = self.signed() if sign.text == "+" else -self.signed()
         else:
@@ -218,9 +201,7 @@ class _Parser:
     def number(self, token: _Token) -> sympy.Expr:
         decade = token.text.lower().partition("e")[2]
         if len(token.text) > MAX_LITERAL_LENGTH or abs(int(decade or 0)) > 324:
-            raise self.error(
-                "this number is outside the range of floating point", token
-            )
+            raise self.error("this number is outside the range of floating point", token)
         return self.checked(sympy.Rational(token.text), token)
 
     def call(self, name: str, arguments: list[sympy.Expr], token: _Token) -> sympy.Expr:
@@ -234,29 +215,23 @@ class _Parser:
             return (1 + self.call("tanh", [arguments[0] / 2], token)) / 2
         if name == "exp" and arguments[0].is_number:
             self.check_exponent(sympy.E, arguments[0], token)
-        sympy_name = name if name in _SMOOTH else name.capitalize()
+        sympy_name = name if name in SMOOTH else name.capitalize()
         if not all(argument.is_number for argument in arguments):
             return inert(sympy_name, *arguments)
         if takes_several:
             return (max if name == "max" else min)(arguments, key=float)
         (argument,) = arguments
-        if name in _SMOOTH and argument.has(sympy.Add):
+        if name in SMOOTH and argument.has(sympy.Add):
             argument = argument.evalf(30)  # or sympy may expand its powers
         return self.checked(getattr(sympy, sympy_name)(argument), token)
 
-    def power(
-        self, base: sympy.Expr, exponent: sympy.Expr, token: _Token
-    ) -> sympy.Expr:
+    def power(self, base: sympy.Expr, exponent: sympy.Expr, token: _Token) -> sympy.Expr:
         self.check_exponent(base, exponent, token)
         if exponent.is_Rational and exponent.q > MAX_EXPONENT:
-            exponent = sympy.Float(
-                exponent, 17
-            )  # an exact root this high builds huge integers
+            exponent = sympy.Float(exponent, 17)  # an exact root this high builds huge integers
         return self.checked(base**exponent, token)
 
-    def check_exponent(
-        self, base: sympy.Expr, exponent: sympy.Expr, token: _Token
-    ) -> None:
+    def check_exponent(self, base: sympy.Expr, exponent: sympy.Expr, token: _Token) -> None:
         """Refuse what sympy would multiply out: it turns even exp(n*log(9)) into 9**n."""
         if base is sympy.E and not exponent.has(sympy.log):
             return
@@ -266,28 +241,16 @@ class _Parser:
             default=1,
         )
         if size > MAX_EXPONENT:
-            raise self.error(
-                f"the exponent {size:.3g} is past the limit of {MAX_EXPONENT}", token
-            )
+            raise self.error(f"the exponent {size:.3g} is past the limit of {MAX_EXPONENT}", token)
         if size * _bits(base) > MAX_BITS:
-            raise self.error(
-                f"this power has more than {MAX_BITS} binary digits", token
-            )
+            raise self.error(f"this power has more than {MAX_BITS} binary digits", token)
 
     def checked(self, value: sympy.Expr, token: _Token) -> sympy.Expr:
         if _bits(value) > MAX_BITS:
-            raise self.error(
-                f"a number here has more than {MAX_BITS} binary digits", token
-            )
+            raise self.error(f"a number here has more than {MAX_BITS} binary digits", token)
         for factor in sympy.Mul.make_args(value):
-            if (
-                factor.is_Pow
-                and factor.exp.is_Number
-                and abs(factor.exp) > MAX_EXPONENT
-            ):
-                raise self.error(
-                    f"the exponents multiply to more than {MAX_EXPONENT}", token
-                )
+            if factor.is_Pow and factor.exp.is_Number and abs(factor.exp) > MAX_EXPONENT:
+                raise self.error(f"the exponents multiply to more than {MAX_EXPONENT}", token)
         if value.is_number:
             number = complex(value)
             if number.imag or not math.isfinite(number.real):

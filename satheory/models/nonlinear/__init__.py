@@ -1,0 +1,1 @@
+"""The calculus behind nonlinear models: formulas, their means, roots and kinks."""

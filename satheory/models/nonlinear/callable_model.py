@@ -1,0 +1,230 @@
+"""Recursions given by a Python function: a user's own, and the auxiliary ones derived from it."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from satheory.core.arrays import Array, frozen
+from satheory.core.errors import OutsideTheoryError
+from satheory.models.base import Model
+from satheory.models.nonlinear import writers
+from satheory.models.nonlinear.callable_field import CallableField, Writer
+from satheory.models.nonlinear.estimates import Estimates, gaussian_rule
+from satheory.models.nonlinear.homogeneous import probe_directions
+from satheory.models.nonlinear.model import NonlinearSA, centred, no_curvature
+from satheory.models.nonlinear.quadrature import Rule
+from satheory.noise.finite import FiniteNoise
+from satheory.noise.gaussian import Gaussian
+
+_RULE_SIZES = (1, 16, 128, 1024, 8192)
+_MEAN_TOLERANCE = 1e-3
+
+
+class CallableSA(NonlinearSA):
+    """Everything is read from `estimates`, so nothing outlives a change to the function."""
+
+    @property
+    @abstractmethod
+    def estimates(self) -> Estimates:
+        """The function as it is now, and what is known of its mean."""
+
+    @property
+    def mean_estimates(self) -> Estimates:
+        """The estimates to take the mean field from."""
+        return self.estimates
+
+    def _law(self) -> Rule | Gaussian:
+        if isinstance(self.noise, Gaussian):
+            return self.noise
+        return self.outcome_values, self.noise.stationary
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether numba compiles the function. If not, it runs in Python, far more slowly."""
+        return self.estimates.field.compiled is not None
+
+    @property
+    def fixed_point(self) -> Array:
+        return self.mean_estimates.fixed_point
+
+    @property
+    def fixed_point_error(self) -> Array:
+        """An estimated bound on the error of each entry of θ*."""
+        _ = self.fixed_point
+        return self.mean_estimates.root.uncertainty
+
+    def mean_field(self, theta: Array) -> Array:
+        points = np.asarray(theta, dtype=float)
+        means = self.mean_estimates.replicates(points.reshape(-1, self.dimension))
+        return means.mean(axis=0).reshape(points.shape)
+
+    def sampled_field(self, theta: Array) -> Array:
+        estimates = self.estimates
+        return estimates.field(theta[None], estimates.rough_rule[0])[0]
+
+    @property
+    def slowest_rate(self) -> float:
+        return self.mean_estimates.slowest_rate
+
+    @property
+    def is_kinked(self) -> bool:
+        _ = self.fixed_point
+        return self.mean_estimates.differences.jacobian is None
+
+    def _mean_jacobian(self) -> Array:
+        return self._jacobian_with_error()[0]
+
+    @property
+    def drift_error(self) -> Array:
+        """An estimated bound on the error of each entry of L."""
+        _ = self.drift
+        value, error = self._jacobian_with_error()
+        around = self.mean_estimates.differences
+        # An error in θ* moves L by about this much, if L varies no faster than on that scale.
+        shift = (self.fixed_point_error / around.scale).max()
+        return error + shift * np.abs(value).max(axis=1, keepdims=True)
+
+    def _jacobian_with_error(self) -> tuple[Array, Array]:
+        return self.mean_estimates.differences.jacobian or (np.zeros(0), np.zeros(0))
+
+    def curvature(self, covariance: Array) -> Array:
+        return self.curvature_with_error(covariance)[0]
+
+    def curvature_with_error(self, covariance: Array) -> tuple[Array, Array]:
+        """Return (E g)″[V], and an estimated bound on its error."""
+        around = self.mean_estimates.differences
+        if self.is_kinked or not around.is_twice_differentiable:
+            raise no_curvature()
+        variances, axes = np.linalg.eigh(covariance)
+        values, errors = around.along(axes.T, 2)
+        return variances @ values, np.abs(variances) @ errors
+
+    @property
+    def has_smooth_operator(self) -> bool:
+        return not self.is_kinked and self.estimates.by_outcome.is_twice_differentiable
+
+    def _outcome_jacobians(self) -> Array | None:
+        found = self.estimates.by_outcome.jacobian
+        return None if found is None else found[0]
+
+    @property
+    def equilibrium_noise(self) -> Array:
+        return self._noise_at(self.fixed_point)
+
+    def _noise_at(self, theta: Array) -> Array:
+        estimates = self.estimates
+        h = estimates.field(theta[None], self.outcome_values)[0]
+        return centred(h, estimates.rough_rule[1])
+
+    def _covariance_at(self, theta: Array) -> tuple[Array, Array]:
+        if isinstance(self.noise, Gaussian):
+            return self.estimates.covariance(theta)
+        covariance = self.noise.long_run_covariance(self._noise_at(theta))
+        return covariance, 1e-14 * np.abs(covariance)
+
+    @property
+    def noise_covariance(self) -> Array:
+        return frozen(self._covariance_at(self.fixed_point)[0])
+
+    @property
+    def noise_covariance_error(self) -> Array:
+        """An estimated bound on the error of each entry of Σ."""
+        value, error = self._covariance_at(self.fixed_point)
+        moved = self.fixed_point + np.diag(self.fixed_point_error)
+        return error + sum(np.abs(self._covariance_at(point)[0] - value) for point in moved)
+
+    def _checked_mean(
+        self, build: Callable[[Writer], Writer], points: Array, exact: Array, error: Array | float
+    ) -> Writer:
+        """Return ``build(mean)`` over the smallest rule with which it is ``exact`` at ``points``."""
+        estimates, law = self.mean_estimates, self.mean_estimates.law
+        sizes = _RULE_SIZES if isinstance(law, Gaussian) else (0,)
+        for size in sizes:
+            rule = gaussian_rule(law, size) if isinstance(law, Gaussian) else law
+            write = build(writers.averaged(estimates.field.python, rule, self.fixed_point))
+            found = np.zeros_like(points)
+            for point, out in zip(points, found, strict=True):
+                write(point.copy(), np.zeros(1), out)
+            if (np.abs(found - exact) <= _MEAN_TOLERANCE * np.abs(exact).max(axis=0) + error).all():
+                return write
+        raise OutsideTheoryError(
+            f"the auxiliary recursions need the mean operator, which {len(rule[1])} values of the "
+            f"noise do not give to {_MEAN_TOLERANCE:g}"
+        )
+
+    def _mean_writer(self) -> Writer:
+        around = self.mean_estimates.differences
+        points = around.point + 4 * around.scale * probe_directions(self.dimension, 4)[::2]
+        return self._checked_mean(lambda mean: mean, points, self.mean_field(points), around.noise)
+
+    def _equilibrium_writer(self, mean: Writer, variant: str) -> Auxiliary:
+        """Return the recursion with g = mean(θ) + h(w)."""
+        write = writers.plus_value_at(mean, self.estimates.field.python, self.fixed_point)
+        return Auxiliary(self, write, self.noise, self.values, variant)
+
+    def with_additive_noise(self) -> Model:
+        model = self._equilibrium_writer(self._mean_writer(), "additive noise")
+        model.shared_mean = self.mean_estimates
+        return model
+
+    def with_gaussian_noise(self) -> Model:
+        write, noise = writers.plus_draw(self._mean_writer()), Gaussian(self.noise_covariance)
+        model = Auxiliary(self, write, noise, None, "Gaussian noise")
+        model.shared_mean = self.mean_estimates
+        return model
+
+    def _linear_on_gaussian_noise(self, *, is_additive: bool) -> Model:
+        if is_additive:
+            mean = writers.linear(self.drift, self.fixed_point)
+            return self._equilibrium_writer(mean, "Jacobian drift")
+        write, scale = self.estimates.field.python, self.mean_estimates.differences.scale
+        local = writers.magnified(write, self.fixed_point, 1e-6 * scale, self.fixed_point)
+        whole = writers.plus_value_at(local, write, self.fixed_point)
+        return Auxiliary(self, whole, self.noise, None, "its operator linearised")
+
+    def _kinked_tangent(self) -> Model:
+        around, origin = self.mean_estimates.differences, np.zeros(self.dimension)
+        # This step balances curvature against rounding and the uncertainty of the root.
+        size = np.abs(self.mean_estimates.root.jacobian) @ around.scale
+        step = around.scale * np.sqrt((around.noise / size).max()).clip(1e-7, 1e-2)
+        probes = probe_directions(self.dimension, 4)[::2] * around.scale
+        local = self._checked_mean(
+            lambda mean: writers.magnified(mean, around.point, step, origin),
+            probes,
+            *around.along(probes, 1),
+        )
+        noise = Gaussian(self.noise_covariance)
+        model = Auxiliary(self, writers.plus_draw(local), noise, None, "limit SDE")
+        model.shared_mean = Estimates(
+            model.estimates.field, (origin[None], np.ones(1)), len(origin)
+        )
+        return model
+
+
+class Auxiliary(CallableSA):
+    """A recursion derived from ``source`` as it was at that moment."""
+
+    shared_mean: Estimates | None = None
+
+    def __init__(
+        self,
+        source: CallableSA,
+        write: Writer,
+        noise: FiniteNoise | Gaussian,
+        values: Array | None,
+        variant: str,
+    ) -> None:
+        self.labels, self.noise, self.values = source.labels, noise, values
+        self.description = f"{source.description}, with {variant}"
+        self._estimates = Estimates(CallableField.of(write), self._law(), self.dimension)
+
+    @property
+    def estimates(self) -> Estimates:
+        return self._estimates
+
+    @property
+    def mean_estimates(self) -> Estimates:
+        return self.shared_mean or self._estimates

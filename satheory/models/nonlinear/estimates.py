@@ -1,0 +1,173 @@
+"""The mean field of an operator that can only be evaluated, with the error of each estimate."""
+
+from functools import cache, cached_property, partial
+
+import numpy as np
+
+from satheory.core.arrays import Array, frozen
+from satheory.models.nonlinear import quadrature, roots
+from satheory.models.nonlinear.callable_field import CallableField
+from satheory.models.nonlinear.differences import Differences, sampling_error
+from satheory.models.nonlinear.homogeneous import probe_directions
+from satheory.models.nonlinear.quadrature import Rule
+from satheory.models.nonlinear.roots import Linearization
+from satheory.models.nonlinear.tape import EPSILON
+from satheory.noise.gaussian import Gaussian
+
+_REPLICATES = 8
+_CHUNK_ENTRIES = 2_000_000
+
+
+@cache
+def _balanced_draws(rank: int, count: int, seed: int) -> Array:
+    from scipy.stats import norm, qmc
+
+    half = norm.ppf(qmc.Sobol(rank, rng=seed).random(count // 2).clip(1e-12))
+    whitened = np.linalg.solve(np.linalg.cholesky(half.T @ half / len(half)), half.T).T
+    return np.vstack([whitened, -whitened])
+
+
+def gaussian_rule(law: Gaussian, count: int, seed: int = 0) -> Rule:
+    """Return at least ``count`` scrambled Sobol points, with the first three moments made exact."""
+    rank = law.factor.shape[1]
+    if rank == 0 or count == 1:
+        return law.mean[None], np.ones(1)
+    count = max(count, 4 << rank.bit_length())
+    return law.mean + _balanced_draws(rank, count, seed) @ law.factor.T, np.full(count, 1 / count)
+
+
+class Estimates:
+    """E g(θ, w) over a finite rule, or a `Gaussian`.
+
+    One Gaussian direction is integrated adaptively, and more by replicated quasi-Monte Carlo.
+    """
+
+    def __init__(self, field: CallableField, law: Rule | Gaussian, dimension: int) -> None:
+        self.field, self.law, self.dimension = field, law, dimension
+        self.is_adaptive = isinstance(law, Gaussian) and law.factor.shape[1] == 1
+
+    @cached_property
+    def rough_rule(self) -> Rule:
+        """The finite law itself, or a few points that stand for the Gaussian."""
+        return gaussian_rule(self.law, 64) if isinstance(self.law, Gaussian) else self.law
+
+    def rules(self, theta: Array, *, squares: bool = False) -> list[Rule]:
+        """Return independent rules for the mean of g(θ, ·), and perhaps of its ``squares``."""
+        law = self.law
+        if not isinstance(law, Gaussian):
+            return [law]
+        if not self.is_adaptive:
+            count = 2048 if self.field.compiled else 256
+            return [gaussian_rule(law, count, seed) for seed in range(_REPLICATES)]
+
+        def integrand(z: Array) -> tuple[Array, Array]:
+            values = self.field(theta[None], law.mean + z @ law.factor.T)[0]
+            error = 4 * EPSILON * (np.abs(values) + np.abs(theta))
+            if squares:
+                return np.hstack([values, values**2]), np.hstack([error, error * abs(values)])
+            return values, error
+
+        nodes, weights = quadrature.adaptive_rule(integrand, np.zeros((0, 2)), 1)
+        return [(law.mean + nodes @ law.factor.T, weights)]
+
+    def averaged(self, points: Array, rule: Rule) -> Array:
+        """Return the mean over one ``rule`` at each point."""
+        chunks = np.array_split(points, 1 + points.size * len(rule[1]) // _CHUNK_ENTRIES)
+        return np.vstack([rule[1] @ self.field(chunk, rule[0]) for chunk in chunks])
+
+    @np.errstate(all="ignore")
+    def replicates(self, points: Array) -> Array:
+        """Return the mean field as ``[replicate, point, i]``."""
+        groups = points[:, None] if self.is_adaptive else points[None]
+        means = [[self.averaged(group, rule) for rule in self.rules(group[0])] for group in groups]
+        return np.concatenate(means, axis=1)
+
+    @np.errstate(all="ignore")
+    def linearization(self, theta: Array, *, roughly: bool = False) -> Linearization:
+        """Return the value, its error apart from sampling, and a forward-difference Jacobian."""
+        rules = [self.rough_rule] if roughly else self.rules(theta)
+        noise, weights = (np.concatenate(column) for column in zip(*rules, strict=True))
+        weights = weights / len(rules)
+        steps = (theta + 3e-8 * (1 + np.abs(theta))) - theta
+        values = self.field(theta[None], noise)[0]
+        moved = (self.field(point[None], noise)[0] for point in theta + np.diag(steps))
+        jacobian = np.array([weights @ (there - values) for there in moved]).T / steps
+        value = weights @ values
+        sizes = (
+            weights @ np.abs(values) + np.abs(theta) + np.abs(np.nan_to_num(jacobian)) @ abs(theta)
+        )
+        accuracy = 4 * quadrature.TOLERANCE * (self.is_adaptive and not roughly)
+        error = 4 * EPSILON * sizes + accuracy * (weights @ np.abs(values - value))
+        return Linearization(value, error, jacobian)
+
+    @cached_property
+    def all_roots(self) -> list[roots.Root]:
+        """The roots that were found from several starts; a contraction has one."""
+        rough = partial(self.linearization, roughly=True)
+        return roots.refined_roots(rough, self.linearization, self.dimension)
+
+    @cached_property
+    def root(self) -> roots.Root:
+        """The attracting root, with the sampling error in its uncertainty."""
+        point, uncertainty, jacobian = roots.the_root(self.all_roots)
+        sampling = sampling_error(self.replicates(point[None]))[0]
+        uncertainty = uncertainty + np.abs(np.linalg.pinv(jacobian)) @ sampling
+        is_zero = (np.abs(point) <= uncertainty) & np.isfinite(uncertainty)
+        return roots.Root(np.where(is_zero, 0.0, point), uncertainty, jacobian)
+
+    @cached_property
+    def differences(self) -> Differences:
+        """The derivatives of the mean field at the root."""
+        point, uncertainty, jacobian = self.root
+        spread = self.field(point[None], self.rough_rule[0])[0].std(axis=0)
+        steepness, largest = np.abs(jacobian).max(axis=1), 1 + np.abs(point)
+        natural = np.divide(spread, steepness, out=largest.copy(), where=spread * steepness > 0)
+        scale = np.clip(natural, 1e-3 * np.abs(point), largest) / 8
+        # A kink at the true root may lie this far from the computed one.
+        misplaced = np.abs(jacobian) @ np.nan_to_num(uncertainty, posinf=0) / 8
+        return Differences(
+            self.replicates, point, scale, self.linearization(point).error + misplaced
+        )
+
+    @cached_property
+    def slowest_rate(self) -> float:
+        """The least decay rate near the root; an error if the root is flat or unstable."""
+        around = self.differences
+        if around.jacobian is not None:
+            return roots.slowest_rate(self.linearization, self.root, [around.jacobian[0]])
+        directions = probe_directions(self.dimension, 8)[::2]
+        moves = around.scale * directions / np.abs(directions).max(axis=1, keepdims=True)
+        nearby = around.point + 1e-3 * moves
+        pieces = [self.linearization(point).jacobian for point in nearby]
+        rounding = 1e-6 * np.abs(pieces).max(axis=(0, 2))[:, None]
+        return roots.slowest_rate(
+            self.linearization, self.root, [J * (abs(J) > rounding) for J in pieces]
+        )
+
+    @cached_property
+    def fixed_point(self) -> Array:
+        """The root, once it is known to be isolated and stable."""
+        _ = self.slowest_rate
+        return frozen(self.root.point)
+
+    @cached_property
+    def by_outcome(self) -> Differences:
+        """The derivatives of g(·, w) at the root for each w of `rough_rule`."""
+        around, noise = self.differences, self.rough_rule[0]
+        sizes = np.abs(self.field(around.point[None], noise)[0]) + np.abs(around.point)
+        rounding = 8 * EPSILON * sizes + around.noise
+        return Differences(self._each_outcome, around.point, around.scale, rounding)
+
+    def _each_outcome(self, points: Array) -> Array:
+        return self.field(points, self.rough_rule[0])[None]
+
+    def covariance(self, theta: Array) -> tuple[Array, Array]:
+        """Return the covariance of g(θ, w) over independent draws, and its error."""
+        estimates = []
+        for noise, weights in self.rules(theta, squares=True):
+            values = self.field(theta[None], noise)[0]
+            values -= weights @ values
+            estimates.append(values.T @ (weights[:, None] * values))
+        mean = np.mean(estimates, axis=0)
+        size = np.sqrt(np.outer(np.diag(mean), np.diag(mean)))
+        return mean, sampling_error(np.array(estimates)) + 10 * quadrature.TOLERANCE * size

@@ -1,0 +1,194 @@
+"""Rules for expectations over standard normal noise: exact for polynomials, adaptive elsewhere."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+from itertools import combinations, combinations_with_replacement, product
+
+import numpy as np
+from numpy.polynomial import hermite_e, legendre
+
+from satheory.core.arrays import Array, Indices
+from satheory.core.errors import OutsideTheoryError
+
+TOLERANCE = 1e-9
+MAX_HARD_DIRECTIONS = 3
+MAX_NODES = 20_000_000
+_NODES_A_PANEL = {1: 20, 2: 16, 3: 12}
+_PESSIMISM = {1: 30, 2: 300, 3: 30_000}
+"""A panel's last Legendre terms overstate its error; more directions must rely on that more."""
+_MOST_HALVINGS = 44
+_MOST_PLANES = 24
+_CHUNK = 100_000
+_REACHES = (np.array([-7.5, -3, 0, 3, 7.5]), np.array([-32.0, -16, -9, -4, 0, 4, 9, 16, 32]))
+
+Rule = tuple[Array, Array]
+"""Nodes ``[node, direction]`` and their weights."""
+
+
+@cache
+def polynomial_rule(dimension: int, degree: int) -> Rule:
+    """Return Smolyak's combination of Gauss–Hermite rules, exact up to the total ``degree``."""
+    level = degree // 2
+    if dimension == 0:
+        return np.zeros((1, 0)), np.ones(1)
+    if level > 100 or math.comb(2 * dimension + level, level) * dimension > MAX_NODES:
+        raise ValueError(
+            f"a polynomial of degree {degree} in {dimension} Gaussian variables is too large to "
+            "integrate exactly; CustomSA estimates such means by sampling"
+        )
+    nodes, weights = [], []
+    for total in range(max(0, level - dimension + 1), level + 1):
+        sign = (-1) ** (level - total) * math.comb(dimension - 1, level - total)
+        for axes in map(Counter, combinations_with_replacement(range(dimension), total)):
+            lines = [zip(*_hermite(extra + 1), strict=True) for extra in axes.values()]
+            for choice in product(*lines):
+                nodes.append(np.zeros(dimension))
+                nodes[-1][list(axes)] = [x for x, _ in choice]
+                weights.append(sign * math.prod(w for _, w in choice))
+    return np.array(nodes), np.array(weights, dtype=float)
+
+
+@cache
+def _hermite(count: int) -> Rule:
+    nodes, weights = hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()
+
+
+def adaptive_rule(
+    integrand: Callable[[Array], tuple[Array, Array]], planes: Array, cost: int
+) -> Rule:
+    """Return a rule that integrates ``integrand`` against N(0, I) to about ``TOLERANCE``.
+
+    ``integrand(z[node, direction])`` returns values ``[node, component]`` and bounds on their
+    rounding error, at ``cost`` evaluations a node. Panels end at the ``planes`` c + b·z = 0 and wherever those cross, and are
+    halved until the integrand is resolved, which finds the kinks that ``planes`` leaves out.
+    """
+    dimension = planes.shape[1] - 1
+    if dimension > MAX_HARD_DIRECTIONS:
+        raise ValueError(
+            f"a term depends nonlinearly on {dimension} independent combinations of the Gaussian "
+            f"noise; means are computed for up to {MAX_HARD_DIRECTIONS}. CustomSA estimates them "
+            "by sampling"
+        )
+    pilot = 2 * np.random.default_rng(0).standard_normal((128 * 2**dimension, dimension))
+    ratio = 2**dimension * np.exp(-3 / 8 * (pilot**2).sum(axis=1)) / len(pilot)
+    values, errors = integrand(pilot)
+    scale = ratio @ np.abs(values)
+    allowed = TOLERANCE * (scale + 1e-9 * scale.max()) + 16 * ratio @ errors + 1e-300
+    for reach in _REACHES:
+        edge = reach[-1] * pilot[:64] / np.linalg.norm(pilot[:64], axis=1, keepdims=True)
+        if (np.abs(integrand(edge)[0]) * _density(reach[-1]) <= allowed).all():
+            nested = _NestedIntegral(
+                lambda z: integrand(z)[0], _projections(planes), reach, allowed, cost
+            )
+            _, _, nodes, weights = nested.integrate(np.zeros((1, 0)))
+            weights *= _density(nodes).prod(axis=1)
+            return nodes, weights / weights.sum()
+    raise _no_mean()
+
+
+def _no_mean() -> OutsideTheoryError:
+    return OutsideTheoryError(
+        "the operator is undefined or too large for some values of the Gaussian noise, so its "
+        "moments are not finite (Assumption 2 fails)"
+    )
+
+
+def _density(z: Array) -> Array:
+    return np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
+
+
+def _projections(planes: Array) -> list[Array]:
+    """For each axis, return rows (c, b) such that a panel should end at c + b·(earlier axes)."""
+    breaks: list[Array] = []
+    while planes.shape[1] > 1:
+        sizes = np.abs(planes[:, 1:]).max(axis=1, initial=0)
+        near = (sizes > 0) & (np.abs(planes[:, 0]) < 100 * sizes)
+        planes = planes[near] / sizes[near, None]
+        crosses = np.abs(planes[:, -1]) > 1e-9
+        solved = -planes[crosses, :-1] / planes[crosses, -1:]
+        solved = solved[np.unique(solved.round(12), axis=0, return_index=True)[1]][:_MOST_PLANES]
+        breaks.insert(0, solved)
+        planes = np.vstack([planes[~crosses, :-1], *(a - b for a, b in combinations(solved, 2))])
+    return breaks
+
+
+@cache
+def _panel(count: int) -> tuple[Array, Array, Array]:
+    """Return nodes and weights on (−1, 1), and the map to the last two Legendre coefficients.
+
+    Gauss's nodes are joined by two of weight zero, without which a kink near an end would go
+    unseen. They lie just inside, so that a jump at the end itself is not mistaken for one.
+    """
+    inner, weights = legendre.leggauss(count - 2)
+    nodes, weights = np.concatenate([[1e-11 - 1], inner, [1 - 1e-11]]), np.pad(weights, 1)
+    return nodes, weights, np.linalg.inv(legendre.legvander(nodes, count - 1))[-2:]
+
+
+class _NestedIntegral:
+    def __init__(
+        self,
+        function: Callable[[Array], Array],
+        breaks: list[Array],
+        reach: Array,
+        allowed: Array,
+        cost: int,
+    ) -> None:
+        self.function, self.breaks, self.reach, self.allowed = function, breaks, reach, allowed
+        self.cost, self.spent = cost, 0
+
+    def integrate(self, prefixes: Array) -> tuple[Array, Indices, Array, Array]:
+        """Integrate out the axes that ``prefixes`` leave free.
+
+        Returns each prefix's integral, then the prefix, place and weight of each node used.
+        """
+        count, axis = prefixes.shape
+        if axis == len(self.breaks):
+            return self.evaluate(prefixes), np.arange(count), prefixes, np.ones(count)
+        hinted = np.column_stack([np.ones(count), prefixes]) @ self.breaks[axis].T
+        fixed = np.broadcast_to(self.reach, (count, len(self.reach)))
+        edges = np.sort(np.hstack([fixed, hinted.clip(self.reach[0], self.reach[-1])]))
+        owner, index = np.nonzero(np.diff(edges) > 1e-12)
+        centre, radius = edges[owner, index], np.diff(edges)[owner, index] / 2
+        centre = centre + radius
+        (offsets, weights, tail), kept = _panel(_NODES_A_PANEL[len(self.breaks)]), []
+        totals = np.zeros((count, len(self.allowed)))
+        for halvings in range(_MOST_HALVINGS + 1):
+            places = (centre[:, None] + radius[:, None] * offsets).ravel()
+            longer = np.column_stack([np.repeat(prefixes[owner], len(offsets), axis=0), places])
+            inner, parent, nodes, masses = self.integrate(longer)
+            inner = inner.reshape(len(owner), len(offsets), -1) * radius[:, None, None]
+            error = np.abs(tail @ inner).sum(axis=1)
+            allowed = _PESSIMISM[len(self.breaks)] * self.allowed / 2**axis + 1e-11 * np.abs(
+                inner
+            ).max(axis=1)
+            done = (error <= allowed).all(axis=1)
+            np.add.at(totals, owner[done], weights @ inner[done])
+            panel, node = np.divmod(parent, len(offsets))
+            used = done[panel] & (weights[node] > 0)
+            kept.append(
+                (owner[panel[used]], nodes[used], (masses * radius[panel] * weights[node])[used])
+            )
+            if done.all():
+                break
+            if halvings == _MOST_HALVINGS:
+                raise _no_mean()
+            owner, radius = np.tile(owner[~done], 2), np.tile(radius[~done] / 2, 2)
+            centre = np.tile(centre[~done], 2) + radius * np.repeat([-1, 1], len(owner) // 2)
+        parents, places, masses = (np.concatenate(column) for column in zip(*kept, strict=True))
+        return totals, parents, places, masses
+
+    def evaluate(self, nodes: Array) -> Array:
+        self.spent += len(nodes) * self.cost
+        if self.spent > MAX_NODES:
+            raise ValueError(
+                f"a mean over the Gaussian noise needs more than {MAX_NODES:,} nodes; CustomSA "
+                "estimates such means by sampling"
+            )
+        chunks = np.array_split(nodes, min(len(nodes), 1 + len(nodes) * self.cost // _CHUNK))
+        values = np.vstack([self.function(z) * _density(z).prod(axis=1)[:, None] for z in chunks])
+        if not np.isfinite(values).all():
+            raise _no_mean()
+        return values

@@ -1,0 +1,70 @@
+"""A Python function as bytes, with everything that it reads copied by value.
+
+numba freezes a function's globals when it compiles, and pickle refers to them by name. Both go
+stale when a user changes one. The bytes change instead, so they can key what is derived from them.
+"""
+
+import sys
+import sysconfig
+from collections.abc import Callable
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_COPY = "copy of "
+
+
+def snapshot(function: Callable[..., Any]) -> bytes:
+    """Return bytes that `cloudpickle.loads` turns into the function as it is now."""
+    try:
+        return cloudpickle.dumps(copied(function, lambda copy: copy))
+    except Exception as error:
+        raise ValueError(f"the operator reads something that cannot be copied: {error}") from error
+
+
+def copied(function: Any, wrap: Callable[[Any], Any]) -> Any:
+    """Copy ``function`` and the user's functions that it reaches, passing each through ``wrap``."""
+    copies: dict[int, Any] = {}
+
+    def visit(value: Any, names: list[str]) -> Any:
+        if type(value).__module__.startswith("numba.") and hasattr(value, "py_func"):
+            value = value.py_func
+        if isinstance(value, ModuleType) and not _is_library(value):
+            # A stand-in under another name, which cloudpickle cannot find and so copies.
+            module = ModuleType(_COPY + value.__name__.removeprefix(_COPY))
+            for name in filter(vars(value).__contains__, names):
+                setattr(module, name, visit(getattr(value, name), [n for n in names if n != name]))
+            return module
+        if not isinstance(value, FunctionType):
+            return value
+        if "<locals>" not in value.__qualname__ and _is_library(sys.modules.get(value.__module__)):
+            return value
+        if id(value) not in copies:
+            cells = tuple(CellType() for _ in value.__closure__ or ())
+            copy = FunctionType(value.__code__, {}, value.__name__, value.__defaults__, cells)
+            copy.__kwdefaults__, copy.__module__ = value.__kwdefaults__, "__main__"
+            copy.__qualname__ = f"<locals>.{value.__name__}"
+            copies[id(value)] = wrap(copy)
+            used = sorted(_names(value.__code__))
+            copy.__globals__["__name__"] = "__main__"
+            for name in filter(value.__globals__.__contains__, used):
+                copy.__globals__[name] = visit(value.__globals__[name], used)
+            for cell, original in zip(cells, value.__closure__ or (), strict=True):
+                cell.cell_contents = visit(original.cell_contents, used)
+        return copies[id(value)]
+
+    return visit(function, [])
+
+
+def _names(code: CodeType) -> set[str]:
+    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return set(code.co_names).union(*inner)
+
+
+def _is_library(module: ModuleType | None) -> bool:
+    if module is None or module.__name__ == "__main__":
+        return False
+    path = getattr(module, "__file__", None) or ""
+    return module.__name__ in sys.builtin_module_names or path.startswith(_LIBRARIES)

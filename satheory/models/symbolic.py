@@ -1,0 +1,131 @@
+"""Stochastic approximation with an operator given as formulas."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy.printing.str import StrPrinter
+
+from satheory.core.arrays import as_count
+from satheory.models.nonlinear.formula_model import FormulaSA
+from satheory.models.nonlinear.model import MAX_DIMENSION, checked_noise
+from satheory.models.parser import FUNCTIONS, NAME, parse_inert, real_symbol
+from satheory.noise.finite import FiniteNoise
+from satheory.noise.gaussian import Gaussian
+
+MAX_SYMBOLS = 1000
+MAX_TOTAL_LENGTH = 200_000
+
+
+class SymbolicSA(FormulaSA):
+    """θ ← θ + α(T̃(θ, w) − θ), with T̃ written in ``variables`` θ and noise ``symbols`` w.
+
+    The fixed point, the derivatives and the regime are those of the mean operator T = E T̃. They
+    are found on first use, and a model without one stable fixed point then raises
+    `OutsideTheoryError`.
+
+    Parameters
+    ----------
+    operator
+        One formula for each variable, as text or as sympy expressions: arithmetic, ``abs``,
+        ``max``, ``min`` and the usual smooth functions. Text is never evaluated as Python.
+    variables, symbols
+        Names or sympy symbols.
+    noise
+        A `MarkovChain`, or a `Gaussian` with one coordinate for each symbol.
+    values
+        For a chain, ``values[state, symbol]``.
+
+    Examples
+    --------
+    >>> from satheory import Gaussian
+    >>> SymbolicSA(["-abs(x)/2 + w"], ["x"], Gaussian(1), symbols=["w"]).is_kinked
+    True
+    >>> smoothed = SymbolicSA(["-abs(x + w)/2"], ["x"], Gaussian(1), symbols=["w"])
+    >>> smoothed.is_kinked, smoothed.fixed_point.round(6)
+    (False, array([-0.436327]))
+    """
+
+    def __init__(
+        self,
+        operator: Any,
+        variables: Any,
+        noise: FiniteNoise | Gaussian,
+        *,
+        symbols: Any,
+        values: Any = None,
+    ) -> None:
+        self.variables = _names(variables, "variables", MAX_DIMENSION)
+        self.symbols = _names(symbols, "symbols", MAX_SYMBOLS)
+        names = self.variables + self.symbols
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"{repeated[0]!r} stands twice among the variables and symbols")
+        table = checked_noise(noise, values, len(self.symbols))
+        self.operator = tuple(map(_text, _listed(operator)))
+        if len(self.operator) != len(self.variables):
+            raise ValueError(
+                f"operator has {len(self.operator)} formulas, but needs one for each of the "
+                f"{len(self.variables)} variables"
+            )
+        as_count(sum(map(len, self.operator)), "the operator's length", maximum=MAX_TOTAL_LENGTH)
+        formulas = [
+            parse_inert(text, names) - real_symbol(name)
+            for text, name in zip(self.operator, self.variables, strict=True)
+        ]
+        description = _description(self.operator, noise)
+        noise_symbols = [real_symbol(name) for name in self.symbols]
+        super().__init__(formulas, self.variables, noise, noise_symbols, table, description)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, SymbolicSA)
+            and (self.formulas, self.variables) == (other.formulas, other.variables)
+            and (self.symbols, self.noise) == (other.symbols, other.noise)
+            and (self.values is None or np.array_equal(self.values, other.outcome_values))
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.formulas)
+
+
+def _listed(items: Any) -> list[Any]:
+    is_many = isinstance(items, Iterable | sympy.MatrixBase) and not isinstance(items, str)
+    return list(items) if is_many else [items]
+
+
+def _names(items: Any, what: str, most: int) -> tuple[str, ...]:
+    names = tuple(map(str, _listed(items)))
+    as_count(len(names), f"the number of {what}", maximum=most)
+    for name in names:
+        if not NAME.fullmatch(name) or name in FUNCTIONS:
+            raise ValueError(
+                f"{name[:40]!r} cannot be among the {what}: a name is letters, digits and "
+                "underscores, starts with no digit, and is not a function's"
+            )
+    return names
+
+
+class _ExactPrinter(StrPrinter):
+    def _print_Float(self, number: sympy.Float) -> str:
+        return repr(float(number))
+
+
+def _text(formula: Any) -> str:
+    """Sympy expressions pass through text too, so that every model can be saved."""
+    if isinstance(formula, str):
+        return formula
+    if not isinstance(formula, sympy.Expr | int | float):
+        raise ValueError(
+            f"the operator's formulas are text or sympy expressions, not {type(formula).__name__}; "
+            "CustomSA takes a Python function"
+        )
+    return _ExactPrinter({"order": "none"}).doprint(formula)
+
+
+def _description(operator: tuple[str, ...], noise: FiniteNoise | Gaussian) -> str:
+    text = " ".join(", ".join(operator).split())
+    what = f"T̃ = {text}" if len(operator) == 1 else f"T̃ = ({text})"
+    what = what if len(text) <= 60 else f"symbolic SA in dimension {len(operator)}"
+    source = "Gaussian noise" if isinstance(noise, Gaussian) else f"{noise.n_outcomes} outcomes"
+    return f"{what} on {source}"
