@@ -16,7 +16,9 @@ from satheory.core.errors import OutsideTheoryError
 from satheory.display.result import Result, Summary, cell, plain
 from satheory.models.base import Model, require_model
 from satheory.models.linear import LinearSA, TwoTimescaleSA
+from satheory.models.nonlinear.model import NonlinearSA
 from satheory.models.q_learning import QLearning
+from satheory.theory.assumptions import Assumptions, assumptions
 from satheory.theory.bias import smooth_bias
 from satheory.theory.closed_forms import duplicate_action_mean
 from satheory.theory.ties import LARGEST_DENSE_COVARIANCE, Ties, ties
@@ -24,8 +26,6 @@ from satheory.theory.timescales import Timescales, timescales
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from satheory.theory.assumptions import Assumptions
 
 _MOST_STATES_PRINTED = 1200
 _LARGEST_SDE_PRINTED = 1000
@@ -80,12 +80,18 @@ class Analysis(Result):
         """p, either 0.5 or 1, such that the bias is O(α^p)."""
         if self.ties is not None:
             return self.ties.bias_order
-        if self.model.is_kinked:
-            return 0.5 if self.noise_covariance.any() else 1.0
-        if not isinstance(self.model, LinearSA):
-            # A flat or unstable drift has no order; this names the assumption that fails.
-            self.model.decay_rate(1.0)
-        return 1.0
+        if isinstance(self.model, LinearSA):
+            return 1.0
+        # A flat or unstable drift has no order; this names the assumption that fails.
+        self.model.decay_rate(1.0)
+        if not self.noise_covariance.any():
+            return 1.0
+        # Without a quadratic remainder, Theorem 2 promises no more than o(√α).
+        is_rough = self.model.is_kinked or (
+            isinstance(self.model, NonlinearSA)
+            and self.assumptions["steady-state/assumption-4"].status != "holds"
+        )
+        return 0.5 if is_rough else 1.0
 
     @property
     def bias_coefficient(self) -> Array | None:
@@ -108,8 +114,6 @@ class Analysis(Result):
     @cached_property
     def assumptions(self) -> Assumptions:
         """Which of the papers' assumptions hold, each with its reason."""
-        from satheory.theory.assumptions import assumptions
-
         return assumptions(self.model)
 
     @cached_property

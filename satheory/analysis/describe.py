@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from satheory.core.arrays import Array
-from satheory.display.result import Summary, Table
+from satheory.display.result import MOST_ROWS, Estimate, Summary, Table
 from satheory.models.q_learning import QLearning
 from satheory.theory.ties import shortened
 from satheory.theory.timescales import assumption_4_ratios
@@ -17,11 +17,12 @@ if TYPE_CHECKING:
     from satheory.analysis.analyze import Analysis
 
 _MOST_ENTRIES = 9
+_STANDING = "steady-state/assumption-1", "steady-state/assumption-2", "two-timescale/assumption-2"
 _SOURCES = {
     "two-piece normal": "exact: the limit is a two-piece normal",
     "duplicate actions": "exact, since the tied actions are alike",
     "simulated SDE": "from the limit SDE, simulated",
-    "Gaussian": "zero, since the noise does not excite the kink",
+    "Gaussian": "zero, since the limit is Gaussian",
 }
 
 
@@ -32,8 +33,10 @@ def describe(analysis: Analysis) -> Summary:
     if isinstance(model, QLearning) and analysis.ties is not None:
         facts |= analysis.ties.facts()
         if model.unvisited_states:
-            facts["states left out"] = f"{shortened(model.unvisited_states)} (never revisited)"
-    facts |= {"bias": _bias(analysis), **_spread(analysis)}
+            facts["states left out"] = (
+                f"{shortened(model.unvisited_states)} (never visited in the long run)"
+            )
+    facts |= {"bias": _bias(analysis), **_largest(analysis), **_spread(analysis)}
     if (constants := analysis.timescales) is not None:
         for name, matrix in ("Δ", constants.delta), ("Q_x", constants.Q_x), ("Q_y", constants.Q_y):
             facts[name] = _matrix(matrix)
@@ -45,6 +48,11 @@ def describe(analysis: Analysis) -> Summary:
         at = analysis.at_stepsize.summary()
         tables += [replace(table, title=at.title) for table in at.tables]
         notes += at.notes
+    if broken := [item.name for item in analysis.assumptions.failing if item.name in _STANDING]:
+        notes.append(
+            f"This model breaks {' and '.join(broken)}, so the papers do not promise a steady "
+            "state; the figures above describe the recursion near its fixed point."
+        )
     if analysis.on_request:
         notes.append(f"At this size, computed only when read: {', '.join(analysis.on_request)}.")
     return Summary(model.description, facts, [*tables, _assumptions(analysis)], notes)
@@ -78,6 +86,18 @@ def _bias(analysis: Analysis) -> str:
     if analysis.bias_coefficient is None:
         return f"O(α); {analysis.why_no_coefficient}"
     return expansion
+
+
+def _largest(analysis: Analysis) -> dict[str, str]:
+    """The largest entry of a coefficient too long for its table."""
+    if analysis.model.dimension <= MOST_ROWS or "bias_coefficient" in analysis.on_request:
+        return {}
+    coefficient = analysis.bias_coefficient
+    if coefficient is None or coefficient.ndim > 1 or not coefficient.any():
+        return {}
+    i = int(np.argmax(np.abs(coefficient)))
+    value = Estimate(coefficient[i], analysis.bias_standard_error[i])
+    return {f"largest {_symbol(analysis)}": f"{value} at {analysis.labels[i]}"}
 
 
 def _spread(analysis: Analysis) -> dict[str, str]:
@@ -116,9 +136,10 @@ def _coordinates(analysis: Analysis) -> Table:
         columns["gap"] = analysis.model.gaps
     if "bias_coefficient" not in analysis.on_request and analysis.bias_coefficient is not None:
         names = ["b₁", "b₂"] if analysis.timescales else [_symbol(analysis)]
-        columns |= zip(names, np.atleast_2d(_tidy(analysis.bias_coefficient)), strict=True)
-        if analysis.bias_standard_error.any():
-            columns["standard error"] = [f"{error:.2g}" for error in analysis.bias_standard_error]
+        values = np.atleast_2d(_tidy(analysis.bias_coefficient))
+        errors = np.atleast_2d(analysis.bias_standard_error)
+        for name, row, error in zip(names, values, errors, strict=True):
+            columns[name] = list(map(Estimate, row, error)) if error.any() else row
     if "covariance" not in analysis.on_request and analysis.covariance is not None:
         columns["diagonal of V"] = analysis.covariance.diagonal()
     return Table(list(columns), list(zip(*columns.values(), strict=True)))

@@ -12,7 +12,7 @@ import numpy as np
 from satheory.analysis.limit_sde import LimitSDE
 from satheory.core.arrays import Array, Seed, as_count
 from satheory.core.linalg import covariance_factor
-from satheory.display.result import Result, Summary, Table, plain
+from satheory.display.result import Estimate, Result, Summary, Table, plain
 from satheory.models.base import Model, require_model
 from satheory.models.q_learning import QLearning
 from satheory.theory.closed_forms import TwoPieceNormal, duplicate_action_mean
@@ -76,7 +76,7 @@ class LimitLaw(Result):
     def summary(self) -> Summary:
         columns: dict[str, Any] = {"coordinate": self._model.labels, "mean": self.mean}
         if self.standard_error.any():
-            columns["standard error"] = [f"{error:.2g}" for error in self.standard_error]
+            columns["mean"] = list(map(Estimate, self.mean, self.standard_error))
         if self.has_cheap_covariance:
             columns["standard deviation"] = np.sqrt(self.covariance.diagonal().clip(min=0))
         table = Table(list(columns), list(zip(*columns.values(), strict=True)))
@@ -152,6 +152,8 @@ def limit_law(model: Model, *, rng: Seed = None) -> LimitLaw:
         )
     sde = LimitSDE(model, simulating)
     if not isinstance(model, QLearning):
+        # The fitted drift may be stable where H is not; this names the assumption that fails.
+        model.decay_rate(1.0)
         if sde.is_linear:
             return gaussian(lambda: sde.fit.covariance)
     elif (exact := duplicate_action_mean(model)) is not None:

@@ -9,6 +9,7 @@ from satheory.display.result import Result, Summary, Table, cell
 from satheory.models.base import Model
 from satheory.models.linear import LinearSA
 from satheory.models.q_learning import QLearning
+from satheory.theory.forecast import forecast_bias
 from satheory.theory.moments import stationary_moments
 
 _LARGEST_LINEARIZED = 200
@@ -58,8 +59,6 @@ def completed(leading: AtStepsize, model: Model) -> AtStepsize:
         exact = stationary_moments(model, leading.stepsize)
         variance = exact.covariance.diagonal()
         return replace(leading, bias=exact.bias, variance=variance, is_exact=True)
-    from satheory.theory.forecast import forecast_bias
-
     try:
         result = replace(leading, bias=forecast_bias(model, leading.stepsize))
     except DivergenceError:

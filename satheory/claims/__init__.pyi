@@ -14,10 +14,16 @@ from ..checks.verdict import Verdict as Verdict
 from ..models.base import Model as Model
 from ..theory.lyapunov import limit_covariance as limit_covariance
 from ..theory.lyapunov import solve_lyapunov as solve_lyapunov
+from ..theory.ties import ties as ties
+from ..transport.block_sums import BlockSums as BlockSums
 from ..transport.bounds import coupled_distance as coupled_distance
 from ..transport.bounds import gelbrich_bound as gelbrich_bound
 from ..transport.bounds import projection_bound as projection_bound
 from ..transport.bounds import quantile_distance as quantile_distance
+from ..transport.couplings import decouple as decouple
+from ..transport.couplings import gaussianize as gaussianize
+from ..transport.couplings import least_decoupling_cost as least_decoupling_cost
+from ..transport.two_samples import marginal_distance as marginal_distance
 from . import hypotheses as hypotheses
 from .decorator import Checks as Checks
 from .decorator import Claim as Claim
@@ -28,3 +34,7 @@ from .endings import require as require
 from .lab import Lab as Lab
 from .ladders import distant_start as distant_start
 from .verification import Verification as Verification
+from ..transport.line import atoms_to_normal as atoms_to_normal
+from .gaussian_limit import check_gaussian_limit as check_gaussian_limit
+from .gaussian_limit import covariance_gap as covariance_gap
+from .coupling import check_coupling as check_coupling
