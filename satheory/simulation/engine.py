@@ -15,8 +15,8 @@ from satheory.noise.finite import FiniteNoise
 from satheory.noise.gaussian import Gaussian
 from satheory.simulation.job import INTERLEAVED, Job, new_signals
 from satheory.simulation.kernels.driver import CANCELLED, STEPS_DONE
-from satheory.simulation.programs import Program, normals_per_step
-from satheory.simulation.sampling import Streams, sampler_tables
+from satheory.simulation.programs import Program
+from satheory.simulation.sampling import Streams, sampler_for
 
 _LARGEST_OUTPUT = 2**30
 _WIDEST_DENSE = 4
@@ -33,12 +33,14 @@ def run_programs(
     gains: Array,
     start: Array,
     stops: Indices,
+    first_summed: int,
     executor: Executor | None = None,
 ) -> tuple[Array, Array]:
     """Run ``program_at(lanes)`` at each row of ``gains``, from that row of ``start``.
 
     Returns the iterates at the stops and their sums since the previous stop, each
-    ``[stepsize, replica, stop, coordinate]``. A replica's bits depend on its stream alone.
+    ``[stepsize, replica, stop, coordinate]``. Sums before the stop ``first_summed`` are skipped,
+    and meaningless. A replica's bits depend on its stream alone.
     """
     count, dimension = gains.shape
     replicas = len(streams.states)
@@ -46,12 +48,11 @@ def run_programs(
     require_room(*shape[1:])
     workers = _JOBS_PER_EXECUTOR if executor else _JOBS_PER_THREAD * thread_count()
     shares = _replica_shares(replicas, workers, 1 if executor else thread_count())
-    normals = normals_per_step(noise) if isinstance(noise, Gaussian) else None
     jobs, places = [], []
     for chosen, program in _lane_batches(count, program_at):
         for share in shares:
             arrays = streams[share], gains[chosen], start[chosen], stops
-            jobs.append(Job(program, normals, sampler_tables(noise), *arrays))
+            jobs.append(Job(program, sampler_for(noise), *arrays, first_summed))
             places.append((chosen, share))
 
     output = np.empty(shape)
@@ -115,7 +116,7 @@ def _require_bounded(job: Job, iterates: Array) -> None:
         return
     escaped = ~(np.abs(iterates) <= job.bound).all(axis=(1, 2, 3))
     gains = job.gains[escaped]
-    stepsize = dict.fromkeys(gains[np.argmin(gains.max(axis=1))].tolist())
+    stepsize = list(dict.fromkeys(gains[np.argmin(gains[:, 0])].tolist()))[:2]
     named = ", ".join(f"{value:g}" for value in stepsize)
     raise DivergenceError(
         f"the iterates diverged at stepsize {named if len(stepsize) == 1 else f'({named})'}: "

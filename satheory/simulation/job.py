@@ -7,10 +7,11 @@ import numpy as np
 from satheory.core.arrays import Array, Indices
 from satheory.simulation.kernels.driver import compiled
 from satheory.simulation.programs import Program
-from satheory.simulation.sampling import Streams
+from satheory.simulation.sampling import Sampler, Streams
 
 INTERLEAVED = 8
-_BLOCK_DRAWS = 1024
+_SHORT_BLOCK, _LONG_BLOCK = 512, 16384
+_CACHED_NUMBERS = 8192
 _CACHE_LINE = 8
 _ESCAPE_FACTOR = 1e12
 
@@ -23,12 +24,12 @@ class Job:
     """
 
     program: Program
-    normals: int | None
-    sampler: tuple[Array, Array]
+    sampler: Sampler
     streams: Streams
     gains: Array
     start: Array
     stops: Indices
+    first_summed: int
 
     @property
     def bound(self) -> float:
@@ -43,9 +44,15 @@ class Job:
         """Return ``[θ or sum since the last stop, lane, replica, stop, coordinate]``."""
         program, lanes, replicas = self.program, len(self.gains), len(self.streams.states)
         constants = tuple(program.constants.items())
-        drive = compiled(program.build_step, constants, lanes, self.normals, program.cacheable)
+        normals, path_length = self.sampler.normals, self.sampler.path_length
+        drive = compiled(program.build_step, constants, lanes, normals, program.cacheable)
         group = -(-replicas // -(-replicas // INTERLEAVED))
-        block = max(1, _BLOCK_DRAWS // (group * (self.normals or 1)))
+        # Replicas whose states fit in the first-level cache together advance in turn. Larger ones
+        # take long bursts alone, so that each stays in the cache while it runs.
+        burst = max(1, _CACHED_NUMBERS // (2 * program.rows * lanes))
+        draws = _SHORT_BLOCK if burst >= group else _LONG_BLOCK
+        block = max(1, draws // (normals or 1) // path_length) * path_length
+        pitch = block * (normals or 1) + 8
         # An odd number of cache lines keeps the replicas from competing for one cache set.
         stride = (-(-2 * program.rows * lanes // _CACHE_LINE) | 1) * _CACHE_LINE
         records = np.zeros((replicas, len(self.stops), 2, program.rows, lanes))
@@ -53,15 +60,25 @@ class Job:
             _aligned(group * stride + program.scratch * lanes),
             self._in_rows(self.start, 2 * program.rows),
             self._in_rows(self.gains, program.rows),
-            np.empty(block * group * (self.normals or 1), float if self.normals else np.uint32),
+            np.empty(group * pitch, self.sampler.dtype),
             _aligned_copy(self.streams.counters),
             _aligned_copy(self.streams.states),
-            np.append(0, self.stops),
+            self.stops.copy(),
             records.ravel(),
             new_signals() if signals is None else signals,
         )
-        sizes = replicas, group, block, len(self.stops), program.rows, stride
-        drive(buffers, self.sampler, program.tables, sizes, float(self.bound))
+        sizes = (
+            replicas,
+            group,
+            block,
+            pitch,
+            burst,
+            len(self.stops),
+            self.first_summed,
+            program.rows,
+            stride,
+        )
+        drive(buffers, self.sampler.tables, program.tables, sizes, float(self.bound))
         return records.transpose(2, 4, 0, 1, 3)
 
     @staticmethod

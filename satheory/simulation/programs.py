@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from satheory.core.arrays import Array, dense
+from satheory.core.arrays import Array, Indices, dense
 from satheory.models.additive import Additive
 from satheory.models.base import Model
 from satheory.models.fields import AffineField, BellmanField
 from satheory.models.linear import LinearSA
+from satheory.models.nonlinear.model import NonlinearSA
 from satheory.models.q_learning import LinearizedQLearning, QLearning
 from satheory.noise.gaussian import Gaussian
 from satheory.simulation.kernels import dense as dense_steps
 from satheory.simulation.kernels import tabular
+from satheory.simulation.sampling import normals_per_step
 
 _ACCUMULATORS = 32
 """The doubles of a matrix product that stay in registers on a processor with AVX2."""
@@ -53,14 +55,21 @@ class Program:
 @singledispatch
 def program_for(model: Model, lanes: int) -> Program:
     """Return the program that runs ``model`` at ``lanes`` stepsizes at once."""
+    if isinstance(model, NonlinearSA):
+        from satheory.simulation.nonlinear_programs import nonlinear_program
+
+        return nonlinear_program(model, lanes)
     raise ValueError(f"{type(model).__name__} cannot be simulated")
 
 
 def _panel_shape(rows: int, lanes: int) -> dict[str, int]:
-    """Cut ``rows`` into equal panels that fill whole SIMD registers."""
-    panels = -(-rows * lanes // _ACCUMULATORS)
-    multiple = max(1, 4 // lanes) if rows > 2 else 1
-    return {"height": -(-rows // (panels * multiple)) * multiple, "panels": panels}
+    """Cut ``rows`` into panels, trading padding against the overhead of each panel.
+
+    Heights are powers of two, since LLVM lowers other vector lengths through scalar shuffles.
+    """
+    heights = [2**k for k in range((_ACCUMULATORS // lanes).bit_length())]
+    height = min(heights, key=lambda height: -(-rows // height) * (height * lanes + 4))
+    return {"height": height, "panels": -(-rows // height)}
 
 
 def _in_panels(matrices: Array, height: int, panels: int) -> Array:
@@ -72,9 +81,12 @@ def _in_panels(matrices: Array, height: int, panels: int) -> Array:
 
 
 def affine_program(offsets: Array, matrices: Array, lanes: int, normals: int = 0) -> Program:
-    """θ ← θ + D(offsets[e] + matrices[e]·(θ, ξ)), for ``normals`` Gaussian draws ξ."""
-    dimension = offsets.shape[1]
-    shape = _panel_shape(dimension, lanes)
+    """θ ← θ + D(offsets[e] + matrices[e]·(θ, ξ)), for ``normals`` Gaussian draws ξ.
+
+    Rows beyond the matrices' columns only accumulate: nothing reads them.
+    """
+    dimension = matrices.shape[2] - normals
+    shape = _panel_shape(offsets.shape[1], lanes)
     table = _in_panels(np.concatenate([offsets[..., None], matrices], axis=2), **shape)
     constants = {"dimension": dimension, "normals": normals, **shape}
     rows = shape["height"] * shape["panels"]
@@ -100,11 +112,6 @@ def _additive(model: Additive, lanes: int) -> Program:
     offsets = offset + dense(model.equilibrium_noise)
     matrices = np.broadcast_to(field.drift, (len(offsets), *field.drift.shape))
     return affine_program(offsets, matrices, lanes)
-
-
-def normals_per_step(noise: Gaussian) -> int:
-    """Return how many standard normals a step draws: the rank, and at least one."""
-    return max(1, noise.factor.shape[1])
 
 
 def _nonempty(factor: Array) -> Array:
@@ -147,22 +154,30 @@ def _bellman(model: Additive, field: BellmanField, lanes: int) -> Program:
     return Program(dense_steps.bellman_step, constants | shape, tables, rows, rows + states, scale)
 
 
-def outcome_tables(model: QLearning, reward: Array) -> tuple[Any, Any]:
+def outcome_tables(reward: Array, pair: Indices, first: Indices) -> tuple[Any, Any]:
     """Return the records that `tabular.read_outcome` reads."""
     records = np.empty(len(reward), tabular.OUTCOME)
-    records["reward"], records["bootstrap"], records["pair"] = reward, model.bootstrap, model.pair
-    records["first"] = model.first_pair[model.noise.successor]
-    records["last"] = model.first_pair[model.noise.successor + 1] - 1
+    records["reward"], records["pair"], records["first"] = reward, pair, first
     return records.view(np.float64), records.view(np.uint32)
+
+
+def _outcomes_of(model: QLearning, reward: Array) -> tuple[Any, Any]:
+    first = np.where(model.bootstrap > 0, model.first_pair[model.noise.successor], model.dimension)
+    return outcome_tables(reward, model.pair, first)
 
 
 @program_for.register
 def _q_learning(model: QLearning, lanes: int) -> Program:
-    counts = np.diff(model.first_pair)
-    constants = {"actions": int(counts.max()), "ragged": bool(counts.min() < counts.max())}
-    tables = outcome_tables(model, model.reward)
-    scale = np.abs(model.reward).max() / (1 - model.mdp.discount)
-    return Program(tabular.q_learning_step, constants, tables, model.dimension, scale=scale)
+    counts, discount = np.diff(model.first_pair), model.mdp.discount
+    actions = int(counts.max())
+    last = np.append(np.repeat(model.first_pair[1:] - 1, counts), model.dimension)
+    return Program(
+        tabular.q_learning_step,
+        {"actions": actions, "ragged": bool(counts.min() < actions)},
+        (*_outcomes_of(model, model.reward), np.array([discount]), last),
+        rows=model.dimension + actions,
+        scale=np.abs(model.reward).max() / (1 - discount),
+    )
 
 
 @program_for.register
@@ -170,7 +185,14 @@ def _policy_evaluation(model: LinearizedQLearning, lanes: int) -> Program:
     source, root = model.source, model.fixed_point
     value = np.add.reduceat(model.weights * root, source.first_pair[:-1])
     reward = source.td_error + root[source.pair] - source.bootstrap * value[source.noise.successor]
-    constants = {"actions": int(np.diff(source.first_pair).max())}
-    tables = *outcome_tables(source, reward), model.weights.copy()
-    scale = np.abs(reward).max() / (1 - source.mdp.discount)
-    return Program(tabular.policy_step, constants, tables, model.dimension, scale=scale)
+    counts, discount = np.diff(source.first_pair), source.mdp.discount
+    first = np.repeat(source.first_pair[:-1], counts)
+    weights = np.zeros((model.dimension + 1, counts.max()))
+    weights[first, np.arange(model.dimension) - first] = discount * model.weights
+    return Program(
+        tabular.policy_step,
+        {"actions": int(counts.max())},
+        (*_outcomes_of(source, reward), weights.ravel()),
+        rows=model.dimension + int(counts.max()),
+        scale=np.abs(reward).max() / (1 - discount),
+    )

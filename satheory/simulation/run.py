@@ -9,7 +9,7 @@ import numpy as np
 
 from satheory.core.arrays import Array, Indices
 from satheory.display.plots import axes_or_new
-from satheory.display.result import Result, Summary, Table, cell
+from satheory.display.result import Estimate, Result, Summary, Table, cell
 from satheory.models.base import Model
 
 if TYPE_CHECKING:
@@ -29,10 +29,7 @@ def estimates_table(
 ) -> Table:
     """Tabulate ``value ± error``, given as ``[column, coordinate]``, with a row a coordinate."""
     rows = [
-        [
-            label,
-            *(f"{v:.6g} ± {e:.2g}" if e == e else f"{v:.6g}" for v, e in zip(*pair, strict=True)),
-        ]
+        [label, *map(Estimate, *pair)]
         for label, *pair in zip(labels, value.T, error.T, strict=True)
     ]
     return Table(["coordinate", *columns], rows, title)

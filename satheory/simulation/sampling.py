@@ -7,14 +7,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from satheory.core.arrays import Indices, Seed, Sparse, row_of_entries
+from satheory.core.arrays import Array, Indices, Seed, row_of_entries
 from satheory.noise.finite import FiniteNoise
 from satheory.noise.gaussian import Gaussian
 
 _ZIGGURAT_EDGE, _ZIGGURAT_AREA = 3.6541528853610088, 0.004928673233974658
+_MOST_PATHS = 4096
 _REPLICA_STRIDE = np.uint64(0x9E3779B97F4A7C15**2 % 2**64)
 
-_alias_tables: WeakKeyDictionary[FiniteNoise, tuple[Any, Any]] = WeakKeyDictionary()
+_alias_samplers: WeakKeyDictionary[FiniteNoise, "Sampler"] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -41,32 +42,66 @@ class Streams:
         return Streams(self.counters[replicas], self.states[replicas])
 
 
-def sampler_tables(noise: FiniteNoise | Gaussian) -> tuple[Any, Any]:
-    """Return the ziggurat for Gaussian noise, and otherwise the alias slots and their rows."""
+@dataclass(frozen=True)
+class Sampler:
+    """The tables of one noise, and the type and the number of the values that a step reads.
+
+    ``normals`` is None for finite noise, of which a draw yields ``path_length`` outcomes.
+    """
+
+    tables: tuple[Any, ...]
+    dtype: Any
+    normals: int | None = None
+    path_length: int = 1
+
+
+def normals_per_step(noise: Gaussian) -> int:
+    """Return how many standard normals a step draws: the rank, and at least one."""
+    return max(1, noise.factor.shape[1])
+
+
+def sampler_for(noise: FiniteNoise | Gaussian) -> Sampler:
+    """Return the ziggurat for Gaussian noise, and otherwise an alias sampler."""
     if isinstance(noise, Gaussian):
-        return _ziggurat()
-    if noise not in _alias_tables:
-        threshold, alias = alias_method(noise.emission)
-        outcome = noise.emission.indices
-        entry = (noise.successor[outcome] << 32 | outcome).astype(np.uint64)
-        bounds = noise.emission.indptr.astype(np.uint64)
-        _alias_tables[noise] = (
-            np.column_stack([threshold, entry, entry[alias]]).ravel(),
-            np.column_stack([bounds[:-1], np.diff(bounds)]).ravel(),
-        )
-    return _alias_tables[noise]
+        return Sampler(_ziggurat(), np.float64, normals_per_step(noise))
+    if noise not in _alias_samplers:
+        _alias_samplers[noise] = _alias_sampler(noise)
+    return _alias_samplers[noise]
 
 
-def alias_method(laws: Sparse) -> tuple[Any, Indices]:
-    """Return Walker's thresholds (out of 2⁶⁴) and aliases for all rows at once.
+def _alias_sampler(noise: FiniteNoise) -> Sampler:
+    """Tabulate the paths from each state, as long as fit in a word and in the processor's cache."""
+    dtype = np.uint8 if max(noise.emission.shape) <= 256 else np.uint32
+    bits, one = 8 * np.dtype(dtype).itemsize, noise.emission
+    origin, probability = row_of_entries(one), one.data
+    packed, end, length = one.indices.astype(np.uint64), noise.successor[one.indices], 1
+    while (length + 2) * bits <= 64 and np.diff(one.indptr)[end].sum() <= _MOST_PATHS:
+        following = one[end]
+        path = row_of_entries(following)
+        origin, probability = origin[path], probability[path] * following.data
+        packed = packed[path] | following.indices.astype(np.uint64) << np.uint64(length * bits)
+        end, length = noise.successor[following.indices], length + 1
+    packed |= end.astype(np.uint64) << np.uint64(length * bits)
+    counts = np.bincount(origin)
+    threshold, alias = alias_method(probability, counts)
+    tables = (
+        np.column_stack([threshold, packed, packed[alias]]).ravel(),
+        np.column_stack([np.cumsum(counts) - counts, counts]).astype(np.uint64).ravel(),
+        np.array([length, length * bits], dtype=np.uint64),
+    )
+    return Sampler(tables, dtype, path_length=length)
+
+
+def alias_method(probability: Array, counts: Indices) -> tuple[Any, Indices]:
+    """Return Walker's thresholds (out of 2⁶⁴) and aliases for rows of ``counts`` entries each.
 
     Light entries take their deficits from the heavy ones in order. In integers each row balances
     exactly, so one cumulative sum serves every row.
     """
-    bits = min(52, 62 - int(laws.nnz).bit_length())
-    unit, starts, counts = 1 << bits, laws.indptr[:-1], np.diff(laws.indptr).astype(np.int64)
-    row = row_of_entries(laws)
-    mass = np.rint(laws.data * counts[row] * unit).astype(np.int64)
+    bits = min(52, 62 - len(probability).bit_length())
+    unit, starts = 1 << bits, np.cumsum(counts) - counts
+    row = np.repeat(np.arange(len(counts)), counts)
+    mass = np.rint(probability * counts[row] * unit).astype(np.int64)
     is_largest = mass == np.maximum.reduceat(mass, starts)[row]
     largest = np.maximum.reduceat(np.where(is_largest, np.arange(len(mass)), 0), starts)
     mass[largest] += counts * unit - np.add.reduceat(mass, starts)

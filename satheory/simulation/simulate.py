@@ -105,7 +105,8 @@ def simulate_coupled(
     times = _snapshot_times(snapshots, steps)
     stops = np.unique(np.concatenate([[burn_in, steps], times, times // 2]))
     stepsizes = as_stepsizes(models, stepsizes)
-    recordings = record(models, stepsizes, stops, replicas, rng, start, executor)
+    summed_after = min([burn_in, *times[:1] // 2])
+    recordings = record(models, stepsizes, stops, replicas, rng, start, executor, summed_after)
 
     runs = []
     for model, (iterates, sums) in zip(models, recordings, strict=True):
@@ -150,10 +151,12 @@ def record(
     rng: Seed,
     start: Any,
     executor: Executor | None = None,
+    summed_after: int = 0,
 ) -> list[tuple[Array, Array]]:
     """Return, for each model, the iterates at the increasing ``stops`` and their sums between.
 
     Both are ``[stepsize, replica, stop, coordinate]``. ``start`` may be a function of the model.
+    Sums over the steps up to ``summed_after`` are not computed.
     """
     replicas = as_count(replicas, "replicas")
     noise = models[0].noise
@@ -162,6 +165,7 @@ def record(
         if model.noise != noise:
             raise ValueError(f"models on one stream need the same noise: {model.noise} ≠ {noise}")
     streams = Streams.start(noise, replicas, rng)
+    first_summed = int(np.searchsorted(stops, summed_after, side="right"))
     recordings = []
     for model in models:
         gains = np.array([model.gains(stepsize) for stepsize in stepsizes])
@@ -173,7 +177,9 @@ def record(
             )
         origin = np.broadcast_to(origin, gains.shape)
         program_at = partial(program_for, model)
-        recordings.append(run_programs(program_at, noise, streams, gains, origin, stops, executor))
+        recordings.append(
+            run_programs(program_at, noise, streams, gains, origin, stops, first_summed, executor)
+        )
     return recordings
 
 

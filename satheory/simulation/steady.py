@@ -42,7 +42,9 @@ def sample_steady_state(
     relaxation = max(relaxation_steps(models[0], stepsize) for stepsize in stepsizes)
     each = -(-as_count(draws, "draws") // as_count(replicas, "replicas"))
     stops = _SETTLING_TIMES * relaxation + max(1, round(spacing * relaxation)) * np.arange(each)
-    recordings = record(models, stepsizes, stops, replicas, rng, lambda m: m.fixed_point, executor)
+    recordings = record(
+        models, stepsizes, stops, replicas, rng, lambda m: m.fixed_point, executor, stops[-1]
+    )
     samples = []
     for model, (iterates, _) in zip(models, recordings, strict=True):
         scale = np.sqrt([model.gains(stepsize) for stepsize in stepsizes])

@@ -18,12 +18,13 @@ from satheory.simulation.kernels.lanes import (
 
 
 @inlined
-def move(theta: Any, total: Any, i: int, alpha: Any, weight: float, direction: Any) -> None:
+def move(theta: Any, total: Any, i: int, alpha: Any, weight: int, direction: Any) -> None:
     """θ[i] ← θ[i] + α·direction, keeping the driver's running total."""
     old = theta[i]
     new = multiply_add(alpha, direction, old)
     theta[i] = new
-    total[i] = multiply_add(weight, new - old, total[i])
+    if weight:
+        total[i] = multiply_add(weight, new - old, total[i])
 
 
 def _affine_map(lanes: int, height: int, columns: int, normals: int) -> Any:
@@ -47,7 +48,7 @@ def _move_panels(lanes: int, height: int, panels: int) -> Any:
     width = lanes * height
 
     @inlined
-    def move_panels(theta: Any, total: Any, directions: Any, alpha: Any, weight: float) -> None:
+    def move_panels(theta: Any, total: Any, directions: Any, alpha: Any, weight: int) -> None:
         for p in range(panels):
             gain, direction = as_rows(alpha, width)[p], as_rows(directions, width)[p]
             move(as_rows(theta, width), as_rows(total, width), p, gain, weight, direction)
@@ -65,7 +66,7 @@ def linear_step(lanes: int, *, dimension: int, height: int, panels: int, normals
 
     @inlined
     def step(
-        theta: Any, total: Any, scratch: Any, alpha: Any, weight: float, datum: Any, tables: Any
+        theta: Any, total: Any, scratch: Any, alpha: Any, weight: int, datum: Any, tables: Any
     ) -> None:
         matrix = tables[0] if normals else advanced(tables[0], int(datum[0]) * panels * panel_size)
         for p in range(panels):
@@ -84,7 +85,7 @@ def bellman_step(
 
     @inlined
     def step(
-        theta: Any, total: Any, scratch: Any, alpha: Any, weight: float, datum: Any, tables: Any
+        theta: Any, total: Any, scratch: Any, alpha: Any, weight: int, datum: Any, tables: Any
     ) -> None:
         competing, loss, backup, starts, columns, noisy_pair, noise = tables
         best = as_rows(advanced(scratch, rows * lanes), lanes)

@@ -7,7 +7,6 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-import numpy as np
 from numba import njit
 
 from satheory.simulation.kernels import streams
@@ -29,32 +28,37 @@ def _drive(buffers: Any, noise_tables: Any, model_tables: Any, sizes: Any, bound
     counts the steps since the last stop. The iterates since then sum to count·θ − total.
     """
     work, start, alpha, data, counters, states, stops, records, signals = pointers(buffers)
-    replicas, group, block, n_stops, rows, stride = sizes
+    replicas, group, block, pitch, burst, n_stops, first_summed, rows, stride = sizes
     noise, tables, gains = pointers(noise_tables), pointers(model_tables), as_rows(alpha, LANES)
-    size = rows * LANES
+    size, scratch = rows * LANES, as_rows(advanced(work, group * stride), LANES)
     for first in range(0, replicas, group):
         members = min(group, replicas - first)
         for member in range(members):
             for i in range(2 * size):
                 work[member * stride + i] = start[i]
-        scratch = as_rows(advanced(work, group * stride), LANES)
-        own_counters, own_states = advanced(counters, first), advanced(states, first)
-        unchecked = 0
+        now, used, unchecked, escaped = 0, block, 0, False
         for stop in range(n_stops):
-            count, done, escaped = stops[stop + 1] - stops[stop], 0, False
-            while done < count and not escaped:
-                length = min(block, count - done)
-                draw(data, length, WIDTH, members, own_counters, own_states, noise)
-                datum = data
-                for t in range(length):
-                    weight, theta = float(done + t), work
-                    for _ in range(members):
-                        total = as_rows(advanced(theta, size), LANES)
-                        step(as_rows(theta, LANES), total, scratch, gains, weight, datum, tables)
-                        theta, datum = advanced(theta, stride), advanced(datum, WIDTH)
-                for member in range(members):
-                    own_counters[member] += np.uint64(length * WIDTH) * streams.GOLDEN
-                done, unchecked = done + length, unchecked + length
+            since = now
+            while now < stops[stop] and not escaped:
+                if used == block:
+                    draws = min(block, stops[n_stops - 1] - now) * WIDTH
+                    streams_now = advanced(counters, first), advanced(states, first)
+                    draw(data, pitch, draws, members, streams_now[0], streams_now[1], noise)
+                    used = 0
+                length = min(block - used, stops[stop] - now)
+                for leader in range(0, members, burst):
+                    together = min(burst, members - leader)
+                    for t in range(length):
+                        weight = now - since + t if stop >= first_summed else 0
+                        theta = advanced(work, leader * stride)
+                        datum = advanced(data, leader * pitch + (used + t) * WIDTH)
+                        for _ in range(together):
+                            total = as_rows(advanced(theta, size), LANES)
+                            step(
+                                as_rows(theta, LANES), total, scratch, gains, weight, datum, tables
+                            )
+                            theta, datum = advanced(theta, stride), advanced(datum, pitch)
+                now, used, unchecked = now + length, used + length, unchecked + length
                 signals[STEPS_DONE] += length * members
                 if signals[CANCELLED]:
                     return
@@ -67,7 +71,7 @@ def _drive(buffers: Any, noise_tables: Any, model_tables: Any, sizes: Any, bound
                 record = advanced(records, 2 * size * ((first + member) * n_stops + stop))
                 for i in range(size):
                     record[i] = theta[i]
-                    record[size + i] = count * theta[i] - theta[size + i]
+                    record[size + i] = (now - since) * theta[i] - theta[size + i]
                     theta[size + i] = 0.0
             if escaped:
                 return

@@ -189,7 +189,7 @@ def as_rows(typing: Any, pointer: Any, width: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def spread(typing: Any, pointer: Any, count: Any, lanes: Any) -> Any:
-    """Load ``count`` numbers and repeat each of them ``lanes`` times."""
+    """Load ``count`` numbers, a power of two, and repeat each of them ``lanes`` times."""
     if not all(isinstance(size, types.IntegerLiteral) for size in (count, lanes)):
         return None
     result = Lanes(count.literal_value * lanes.literal_value)
@@ -208,9 +208,8 @@ def spread(typing: Any, pointer: Any, count: Any, lanes: Any) -> Any:
             for offset in range(count.literal_value)
         ]
         while len(parts) > 1:
-            parts += parts[-1:] * (len(parts) % 2)
             both = list(range(2 * parts[0].type.count))
             parts = [_shuffled(builder, *parts[k : k + 2], both) for k in range(0, len(parts), 2)]
-        return _shuffled(builder, parts[0], parts[0], list(range(result.width)))
+        return parts[0]
 
     return result(pointer, count, lanes), emit

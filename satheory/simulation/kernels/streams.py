@@ -45,20 +45,32 @@ def _alias_choice(typing: Any, slots: Any, first: Any, count: Any, bits: Any) ->
     return types.uint64(slots, types.uint64, types.uint64, types.uint64), emit
 
 
+@intrinsic
+def _store_word(typing: Any, pointer: Any, index: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(builder.gep(values[0], [values[1]]), _WORD.as_pointer())
+        builder.store(values[2], address, align=1)
+
+    return types.none(pointer, types.intp, types.uint64), emit
+
+
 @inlined
 def draw_outcomes(
-    data: Any, length: int, width: int, members: int, counters: Any, states: Any, tables: Any
+    data: Any, pitch: int, length: int, members: int, counters: Any, states: Any, tables: Any
 ) -> None:
-    """Fill ``data[t, member]`` with outcomes. Interleaving the members hides the loads' latency."""
-    slots, rows = tables
-    for t in range(length):
-        offset = np.uint64(t + 1) * GOLDEN
+    """Append at least ``length`` outcomes to each member's row of ``data``.
+
+    One draw picks a path of several outcomes, packed in a word below the state that it ends in.
+    Interleaving the members hides the latency of the loads.
+    """
+    slots, rows, packing = tables
+    path_length, state_shift = np.int64(packing[0]), packing[1]
+    for t in range(0, length, path_length):
         for member in range(members):
-            state = states[member]
-            bits = _mixed(counters[member] + offset)
-            choice = _alias_choice(slots, rows[2 * state], rows[2 * state + 1], bits)
-            data[t * members + member] = choice
-            states[member] = choice >> np.uint64(32)
+            counter, state = counters[member] + GOLDEN, np.int64(states[member])
+            path = _alias_choice(slots, rows[2 * state], rows[2 * state + 1], _mixed(counter))
+            _store_word(data, member * pitch + t, path)
+            counters[member], states[member] = counter, path >> state_shift
 
 
 @inlined
@@ -91,18 +103,18 @@ def _rejected_normal(bits: Any, edges: Any, heights: Any) -> float:
 
 @inlined
 def draw_normals(
-    data: Any, length: int, width: int, members: int, counters: Any, states: Any, tables: Any
+    data: Any, pitch: int, length: int, members: int, counters: Any, states: Any, tables: Any
 ) -> None:
-    """Fill ``data[t, member, :width]`` with standard normals by Marsaglia and Tsang's ziggurat."""
+    """Fill each member's row with ``length`` standard normals: Marsaglia and Tsang's ziggurat."""
     edges, heights = tables
     for member in range(members):
         counter = counters[member]
         for t in range(length):
-            for k in range(width):
-                counter += GOLDEN
-                bits = _mixed(counter)
-                layer = np.int64(bits) & (LAYERS - 1)
-                x = (np.int64(bits) >> 11) * 2.0**-52 * edges[layer]
-                if abs(x) >= edges[layer + 1]:
-                    x = _rejected_normal(bits, edges, heights)
-                data[(t * members + member) * width + k] = x
+            counter += GOLDEN
+            bits = _mixed(counter)
+            layer = np.int64(bits) & (LAYERS - 1)
+            x = (np.int64(bits) >> 11) * 2.0**-52 * edges[layer]
+            if abs(x) >= edges[layer + 1]:
+                x = _rejected_normal(bits, edges, heights)
+            data[member * pitch + t] = x
+        counters[member] = counter
