@@ -45,7 +45,7 @@ def undecided(reason: str, *, more_samples: float | None = None, deeper: bool = 
 
 
 def samples_to_shrink(noise: float, room: float) -> float:
-    """The factor on the samples that fits ``noise`` into ``room``, with as much again for chance."""
+    """The factor on the samples that fits ``noise`` into ``room``, with a margin for chance."""
     return float(np.clip((1.5 * noise / room) ** 2, 2, 1e12))
 
 
@@ -70,7 +70,7 @@ def decide_exponent(
         tightness = ""
         if stays:
             tightness = "tight for the bound" if evidence == Evidence.UPPER_BOUND else "tight"
-        elif faster and evidence != Evidence.LOWER_BOUND:
+        elif fit.low > claimed + resolution / 2 and evidence != Evidence.LOWER_BOUND:
             tightness = "loose"
         partial = evidence == Evidence.LOWER_BOUND or (sharp and evidence == Evidence.UPPER_BOUND)
         return Decision(Verdict.SUPPORTED, partial=partial, tightness=tightness)

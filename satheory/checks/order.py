@@ -21,6 +21,7 @@ _GROWING_CORRECTIONS = (-1.0, -0.25)
 _LOG_POWERS = (0, 1, 2)
 _MODEL_ERROR = 5e-4  # in log y: what one correction term may leave unexplained
 _RIVAL_MARGIN = 12.0  # in chi-square: a worse fit than this is ruled out
+_HINT = 4.0
 _LARGEST_BEND = 1.0  # in log y: beyond it, one term is no longer a correction
 _VISIBLE_BEND = 0.02  # in slope, from one halving to the next
 
@@ -61,8 +62,10 @@ def fit_order(
         fits[start] = fit
     start = min(fits, key=lambda i: fits[i].high - fits[i].low)
     wider = slice(max(start - 1, 0), None)
-    growing = all(_bend_grows(stepsizes[wider], r[wider], log_errors[wider]) for r in readings)
-    return replace(fits[start], settled=not growing)
+    growth = min(_growth(stepsizes[wider], r[wider], log_errors[wider]) for r in readings)
+    # A hint of a growing bend is enough to forbid a refutation.
+    extrapolated = np.inf if growth > _HINT else fits[start].extrapolated
+    return replace(fits[start], extrapolated=extrapolated, settled=growth <= _RIVAL_MARGIN)
 
 
 def _fit_window(stepsizes: Array, readings: list[Array], errors: Array) -> Exponent:
@@ -91,15 +94,15 @@ def _fit_window(stepsizes: Array, readings: list[Array], errors: Array) -> Expon
     )
 
 
-def _bend_grows(stepsizes: Array, logs: Array, errors: Array) -> bool:
-    """Whether a term that grows as α falls explains the window better than one that fades."""
+def _growth(stepsizes: Array, logs: Array, errors: Array) -> float:
+    """The chi-square by which a term that grows as α falls beats one that fades."""
     fading = min(_regress(stepsizes, logs, errors, q).misfit for q in _CORRECTIONS)
     fit, power = min(
         ((_regress(stepsizes, logs, errors, q), q) for q in _GROWING_CORRECTIONS),
         key=lambda pair: pair[0].misfit,
     )
     last_change = abs((fit.last_slope - fit.order) * (2**power - 1))
-    return fit.misfit < fading - 4 and last_change > _VISIBLE_BEND
+    return fading - fit.misfit if last_change > _VISIBLE_BEND else 0.0
 
 
 def _regress(stepsizes: Array, logs: Array, errors: Array, power: float) -> _Fit:

@@ -115,5 +115,5 @@ def _unconfirmed(check: Check) -> Check:
         verdict=Verdict.INCONCLUSIVE,
         reason="it failed once, and has not been repeated",
         more_samples=1,
-        smaller_stepsizes=check.kind in ("rate", "limit"),
+        smaller_stepsizes=check.kind in ("rate", "limit", "decay"),
     )

@@ -5,6 +5,7 @@ from satheory.models.base import Model
 from satheory.models.linear import LinearSA
 from satheory.models.q_learning import QLearning
 from satheory.noise.finite import FiniteNoise
+from satheory.theory.assumptions import FAILS, assumptions
 
 
 def one_timescale(model: Model) -> None:
@@ -65,3 +66,7 @@ def steady_state(model: Model) -> None:
     """
     one_timescale(model)
     aperiodic(model)
+    # Linear models and Q-learning meet the rest by construction.
+    if not isinstance(model, LinearSA | QLearning):
+        for number, found in enumerate(assumptions(model).items[:2], start=1):
+            require(found.status != FAILS, f"Assumption {number} ({found.title}): {found.reason}")

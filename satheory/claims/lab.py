@@ -10,13 +10,14 @@ import numpy as np
 from satheory.checks.check import Check
 from satheory.checks.verdict import Evidence
 from satheory.claims.endings import OverBudget
-from satheory.claims.ladders import largest_stepsize
 from satheory.core.arrays import Array, as_count, as_positive
 from satheory.models.base import Model
 from satheory.models.q_learning import QLearning
+from satheory.simulation.bias import BiasEstimate, measure_bias
 from satheory.simulation.run import Run
 from satheory.simulation.simulate import as_stepsizes, simulate_coupled
 from satheory.simulation.steady import relaxation_steps, sample_steady_state
+from satheory.theory.stepsizes import largest_stepsize
 
 STANDARD_RUN = 1e9
 """Updates of a small model, each about a nanosecond."""
@@ -26,6 +27,7 @@ DEEPENING = 4
 
 _REPLICAS = 32
 _SETTLING_TIMES = 12
+_CONTROLLED_STEP = 3
 
 
 class Lab:
@@ -92,10 +94,14 @@ class Lab:
         if self._updates > self._allowance * STANDARD_RUN:
             raise OverBudget(self.cost)
 
+    def deepening(self) -> int:
+        """Return the factor by which to move a ladder on: 1 at first, then more while it bends."""
+        self.chose_stepsizes = True
+        return DEEPENING**self._depth
+
     def stepsizes(self, model: Model, *, rungs: int = 5, ratio: float = 2.0) -> Array:
         """Return decreasing stepsizes that are small for this model; see `largest_stepsize`."""
-        self.chose_stepsizes = True
-        top = largest_stepsize(model) / DEEPENING**self._depth
+        top = largest_stepsize(model) / self.deepening()
         return top / as_positive(ratio, "ratio") ** np.arange(as_count(rungs, "rungs", maximum=64))
 
     def steady_state(
@@ -135,6 +141,16 @@ class Lab:
         self.spend(float(steps) * replicas * step_updates(models, stepsizes))
         options = {"rng": self.rng, "executor": self.executor} | options
         return simulate_coupled(models, stepsizes, steps=steps, replicas=replicas, **options)
+
+    def measure_bias(
+        self, model: Model, stepsizes: Any, *, steps: int, weights: Any = None
+    ) -> BiasEstimate:
+        """Estimate the bias, with control variates, from ``steps`` times the effort in all."""
+        count = self.samples(steps)
+        self.spend(_CONTROLLED_STEP * count * step_updates([model], stepsizes))
+        return measure_bias(
+            model, stepsizes, steps=count, weights=weights, rng=self.rng, executor=self.executor
+        )
 
 
 def step_updates(models: Sequence[Model], stepsizes: Any) -> float:

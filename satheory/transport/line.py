@@ -31,6 +31,22 @@ def sorted_to_normal(x: Array, mean: float, deviation: float) -> float:
     return float(difference @ difference / len(x) + deviation**2 * within)
 
 
+def atoms_to_normal(atoms: Array, masses: Array, deviation: float) -> float:
+    """Return W₂ between the law with these ``masses`` at ``atoms`` and N(0, deviation²).
+
+    Examples
+    --------
+    >>> round(atoms_to_normal(np.array([3.0]), np.array([1.0]), 4.0), 12)
+    5.0
+    """
+    order = np.argsort(atoms)
+    atoms, masses = atoms[order], masses[order]
+    edges = ndtri(np.concatenate([[0], np.cumsum(masses[:-1]).clip(max=1), [1]]))
+    partial_means = -np.diff(np.exp(-(edges**2) / 2)) / np.sqrt(2 * np.pi)
+    square = masses @ atoms**2 - 2 * deviation * atoms @ partial_means + deviation**2
+    return float(np.sqrt(max(square, 0)))
+
+
 @lru_cache(maxsize=2)
 def normal_cells(count: int) -> tuple[Array, float]:
     """Return the standard normal's mean in equally likely cells, and its variance within them."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from satheory.core.arrays import Array
 from satheory.core.linalg import covariance_factor
+from satheory.models.additive import Additive
 from satheory.models.base import Model
 from satheory.models.linear import LinearSA
 from satheory.models.q_learning import QLearning
@@ -35,7 +36,7 @@ def largest_stepsize(model: Model) -> float:
             _SHARE_OF_LIMIT * _Q_LEARNING_LIMIT, _SHARE_OF_CRITICAL * ties(model).critical_stepsize
         )
     else:
-        speed, limit = _speed_and_limit(model)
+        speed, limit = speed_and_limit(model)
         top = _SHARE_OF_LIMIT * limit
     if isinstance(model.noise, FiniteNoise) and np.isfinite(mixing := model.noise.mixing_time()):
         top = min(top, _MOVE_WHILE_MIXING / (speed * mixing))
@@ -59,8 +60,8 @@ def distant_start(model: Model, stepsize: float, *, deviations: float) -> Array:
     return model.fixed_point + distance * direction / np.linalg.norm(direction)
 
 
-def _speed_and_limit(model: Model) -> tuple[float, float]:
-    """The fastest rate of the mean field, and the stability limit as far as it is known."""
+def speed_and_limit(model: Model) -> tuple[float, float]:
+    """Return the fastest rate of the mean field, and the stability limit as far as it is known."""
     if model.is_kinked:
         axes = np.eye(model.dimension)
         sides = [sign * model.tangent().mean_field(sign * axes) for sign in (1, -1)]
@@ -68,7 +69,8 @@ def _speed_and_limit(model: Model) -> tuple[float, float]:
         return speed, 2 / speed
     rates = np.linalg.eigvals(model.drift)
     limit = float((-2 * rates.real / np.abs(rates) ** 2).min())
-    if isinstance(model.noise, FiniteNoise) and getattr(model, "has_smooth_operator", True):
+    multiplies = isinstance(model.noise, FiniteNoise) and not isinstance(model, Additive)
+    if multiplies and getattr(model, "has_smooth_operator", True):
         limit = min(limit, stability_limit(model.linearized()))
     return float(np.abs(rates).max()), limit
 

@@ -1,0 +1,161 @@
+"""The checks behind W₂(Y, N(0, V)) = O(√α), which several results claim."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from scipy.special import ndtri
+
+from satheory.checks.check import Check
+from satheory.checks.errors import mean_with_error
+from satheory.checks.limit import check_limit
+from satheory.checks.rate import check_rate
+from satheory.claims.coupling import check_coupling, coupled_draws
+from satheory.claims.lab import Lab
+from satheory.core.arrays import Array
+from satheory.models.base import Model
+from satheory.models.q_learning import QLearning
+from satheory.noise.finite import FiniteNoise
+from satheory.noise.gaussian import Gaussian
+from satheory.simulation.steady import relaxation_steps
+from satheory.theory.lyapunov import solve_lyapunov
+from satheory.theory.moments import stationary_moments
+from satheory.transport.bounds import quantile_distance
+from satheory.transport.skewness import skewness_bound
+
+Sampler = Callable[..., list[Array]]
+"""``sample(models, stepsizes, draws=n)``, which returns what `Lab.steady_state` does."""
+
+_DIRECT_DRAWS = 400_000
+_MEASURABLE = 0.08  # of a standard deviation: the least distance that the direct draws resolve
+_LONGEST_DIRECT_RELAXATION = 400
+_AXES = 3
+_LEVELS = np.array([0.1, 0.5, 0.9])
+_ROUNDING = 1e-9
+
+
+def check_gaussian_limit(
+    model: Model,
+    covariance: Array,
+    lab: Lab,
+    *,
+    order: float = 0.5,
+    name: str = "Y",
+    sample: Sampler | None = None,
+) -> Iterator[Check]:
+    """Check that W₂(Y, N(0, V)) = O(α^order), where Y = (θ − θ*)/√α and V is ``covariance``.
+
+    In one dimension the distance is measured by quantiles, where it is large enough to be.
+    Otherwise a sampled distance would rest on its floor, so it is split at the recursion B with
+    linear drift and additive noise. The coupled bound covers Y to B. From B to N(0, V) only lower
+    bounds are known, which makes the evidence partial; they are exact. Lastly the simulated
+    quantiles of Y's projections must tend to the Gaussian's.
+
+    Parameters
+    ----------
+    name : str
+        What the checks call the scaled iterate; "B" checks the model's B in place of its Y.
+    sample : callable, optional
+        Draws another law in place of the steady state; see `Sampler`.
+    """
+    law, linear = Gaussian(covariance), model.with_jacobian_drift()
+    models = [linear] if name == "B" else [model, linear]
+    stepsizes = lab.stepsizes(models[0], rungs=4, ratio=2.5)
+    draws = coupled_draws(model)
+    y, *b = (sample or lab.steady_state)(models, stepsizes, draws=draws)
+    axes = _principal_axes(law)
+    skews = _skewness_bounds(model, stepsizes, axes, law, lab)
+    rate = partial(check_rate, order=order, floor=0)
+
+    if sample is None and _is_measurable(model, stepsizes, law, y, b, skews):
+        (y,) = lab.steady_state(models[:1], stepsizes, draws=_DIRECT_DRAWS, spacing=1)
+        distance, error = quantile_distance(y, law)
+        yield rate(stepsizes, distance, standard_errors=error, name=f"W₂({name}, N(0, V))")
+    else:
+        rate = partial(rate, evidence="lower bound")
+        if b:
+            yield check_coupling(model, stepsizes, y, b[0], order, name=f"W₂({name}, B)")
+        if len(axes):
+            yield _quantiles_converge(stepsizes, y, axes, law, name)
+        if skews is not None:
+            yield rate(stepsizes, skews, name="skewness of B")
+
+    # Exact values can follow the ladder far down, where a slightly wrong V shows.
+    deep = stepsizes[-1] / 2.0 ** np.arange(8)
+    gaps = [covariance_gap(_covariance_of_b(model, alpha), law.covariance) for alpha in deep]
+    yield rate(deep, gaps, name="Cov B − V")
+
+
+def covariance_gap(covariance: Array, limit: Array) -> float:
+    """Return ‖C − V‖/(√tr C + √tr V) ≤ W₂, in units in which each coordinate has variance near one.
+
+    A change of units changes W₂ by a bounded factor, and keeps small coordinates in view.
+
+    Examples
+    --------
+    >>> covariance_gap(np.array([[4.0]]), np.array([[1.0]]))
+    1.0
+    """
+    variances = np.diag(limit)
+    units = np.sqrt(np.where(variances > 1e-24 * variances.max(), variances, variances.max() or 1))
+    first, second = (matrix / np.outer(units, units) for matrix in (covariance, limit))
+    gap = np.linalg.norm(first - second)
+    return (
+        float(gap / (np.sqrt(first.trace()) + np.sqrt(second.trace()))) if gap > _ROUNDING else 0.0
+    )
+
+
+def _covariance_of_b(model: Model, stepsize: float) -> Array:
+    linear = (model.linearized() if isinstance(model, QLearning) else model).with_jacobian_drift()
+    if isinstance(linear.noise, FiniteNoise):
+        return stationary_moments(linear, stepsize).covariance / stepsize
+    # With i.i.d. noise, C = QCQᵀ + αΣ; Cayley's transform keeps its digits at small α.
+    midpoint = np.linalg.inv(np.eye(linear.dimension) + stepsize * linear.drift / 2)
+    forcing = midpoint @ linear.noise_covariance @ midpoint.T
+    return solve_lyapunov(midpoint @ linear.drift, forcing)
+
+
+def _principal_axes(law: Gaussian) -> Array:
+    """The leading axes of V that carry variance, as rows."""
+    variances, axes = np.linalg.eigh(law.covariance)
+    return axes.T[variances > 1e-3 * max(variances[-1], 0)][::-1][:_AXES]
+
+
+def _skewness_bounds(
+    model: Model, stepsizes: Array, axes: Array, law: Gaussian, lab: Lab
+) -> Array | None:
+    if not isinstance(model.noise, FiniteNoise) or not len(axes):
+        return None
+    work = 4 * model.noise.emission.nnz + model.dimension * (model.dimension + model.noise.n_states)
+    lab.spend(28 * relaxation_steps(model, stepsizes[-1]) * work * len(axes))
+    return np.array(
+        [[skewness_bound(model, a, v, v @ law.covariance @ v) for v in axes] for a in stepsizes]
+    )
+
+
+def _is_measurable(
+    model: Model, stepsizes: Array, law: Gaussian, y: Array, b: Sequence[Array], skews: Array | None
+) -> bool:
+    """Whether a scalar model's distance, as its mean and skewness foretell it, clears the noise."""
+    if model.dimension > 1 or relaxation_steps(model, stepsizes[-1]) > _LONGEST_DIRECT_RELAXATION:
+        return False
+    shift = np.mean(y[-1] - b[0][-1]) if b else 0.0
+    # To first order a skewed law is 1.22 times as far from the Gaussian as its bound says.
+    skew = 0.0 if skews is None else 1.22 * skews[-1, 0]
+    return bool(np.hypot(shift, skew) > _MEASURABLE * np.sqrt(law.covariance[0, 0]) > 0)
+
+
+def _quantiles_converge(stepsizes: Array, y: Array, axes: Array, law: Gaussian, name: str) -> Check:
+    """The share of draws below each Gaussian quantile must tend to that quantile's level."""
+    deviations = np.sqrt(np.sum(axes @ law.covariance * axes, axis=1))
+    below = (y @ axes.T / deviations)[..., None] < ndtri(_LEVELS)
+    shares, error = mean_with_error(below.mean(axis=2))
+    return check_limit(
+        stepsizes,
+        shares,
+        np.broadcast_to(_LEVELS, shares.shape[1:]),
+        standard_errors=error,
+        scale=1,
+        resolution=0.2,
+        name=f"quantile levels of {name}",
+    )

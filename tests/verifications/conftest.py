@@ -1,0 +1,44 @@
+"""Fixtures that run each claim once for all the tests that look at it."""
+
+import functools
+
+import pytest
+
+import satheory as sa
+from satheory.testing import assert_supported
+
+SEED = 0
+
+
+@functools.cache
+def _verify_once(name):
+    return sa.verify(name, rng=SEED)
+
+
+@pytest.fixture
+def verified():
+    """Return a claim's result on its own instances, which must be "supported"."""
+
+    def run(name):
+        result = _verify_once(name)
+        assert_supported(result)
+        return result
+
+    return run
+
+
+@pytest.fixture
+def twin():
+    """Run a claim with false parameters, which some check must reject.
+
+    One attempt is enough: a check that fails once is never counted as supported, and a twin that
+    merely ran out of budget would prove nothing.
+    """
+
+    def run(name, model=None, *, budget=1.4, **parameters):
+        model = sa.example(model) if isinstance(model, str) else model
+        result = sa.verify(name, model, rng=SEED, budget=budget, parameters=parameters)
+        assert any(check.verdict != "supported" for check in result.checks), result
+        return result
+
+    return run

@@ -1,0 +1,55 @@
+r"""Assumption 3: geometric convergence to the steady state.
+
+For small $\alpha$ and $t \geq c_3\tau_\alpha$,
+$W_2(\theta_t, \theta_\infty) \leq c_1(1 - c_2\alpha)^t$, where $c_2 > 0$ does not depend on
+$\alpha$.
+
+Two starts on the same data bound the distance between their laws from above, and laws that
+approach each other geometrically from any starts converge at that rate. One $c_2$, half of the
+drift's slowest rate, must serve at stepsizes that differ eightfold.
+"""
+
+import numpy as np
+
+from satheory.claims import (
+    Checks,
+    Lab,
+    Model,
+    check_decay,
+    claim,
+    coupled_distance,
+    distant_start,
+    hypotheses,
+)
+
+
+@claim(instances=["cyclic-linear", "curved-scalar", "tied-mdp"], evidence="upper bound")
+def assumption_3(model: Model, lab: Lab, *, share: float = 0.5) -> Checks:
+    hypotheses.steady_state(model)
+    each = lab.samples(8)
+    for name, alpha in zip(["larger α", "smaller α"], lab.stepsizes(model)[[1, 4]], strict=True):
+        rate = model.decay_rate(alpha)
+        times = np.unique(np.ceil(np.linspace(1, 9, 17) / rate))
+        starts = [model.fixed_point, distant_start(model, alpha, deviations=5)]
+        run = lab.simulate(
+            model,
+            [alpha, alpha],
+            steps=times[-1],
+            replicas=32 * each,
+            start=starts,
+            snapshots=times,
+        )
+        near, far = run.snapshots.swapaxes(1, 2).reshape(2, len(times), 32, each, -1)
+        distance, error = coupled_distance(near, far)
+        yield check_decay(
+            times,
+            distance,
+            share * rate,
+            standard_errors=error,
+            evidence="upper bound",
+            name=f"W₂ between two starts, {name}",
+        )
+
+
+if __name__ == "__main__":
+    assumption_3.main()
