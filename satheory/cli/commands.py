@@ -13,9 +13,7 @@ from typing import Any
 import satheory as sa
 from satheory.checks.verdict import exit_status
 from satheory.cli.output import Output
-from satheory.cli.views import claim_list, verdict_line
-from satheory.display.result import cell
-from satheory.report.tables import tally
+from satheory.cli.views import claim_list
 
 _CONNECT_SECONDS = 10
 _SNAPSHOTS, _SNAPSHOT_NUMBERS = 24, 10**6
@@ -38,7 +36,6 @@ def verify(options: Namespace, output: Output) -> int:
     budget = None if options.budget is None else as_positive(options.budget, "--budget")
     model = _model(options)
     output.expect_claims([claim.name for claim in claims])
-    width = max(len(cell(claim.name)) for claim in claims)
     with _executor(options.scheduler) as executor:
         for number, claim in enumerate(claims, 1):
             with output.working(f"{claim.name} ({number} of {len(claims)})"):
@@ -50,13 +47,11 @@ def verify(options: Namespace, output: Output) -> int:
                     executor=executor,
                     full_size=options.full_size,
                 )
-            in_full = options.long or len(claims) == 1 or result.verdict == "refuted"
-            output.keep_claim(result, None if in_full else verdict_line(result, width))
+            output.keep_claim(result)
     if model is not None and options.out is not None:
         _describe(model, options, output)
-    verdicts = [result.verdict for result in output.claims]
-    output.close_claims(f"\n{tally(verdicts)}; seed {options.seed}.")
-    return exit_status(verdicts)
+    output.close_claims()
+    return exit_status(result.verdict for result in output.claims)
 
 
 def analyze(options: Namespace, output: Output) -> int:
@@ -137,11 +132,11 @@ def _start(options: Namespace) -> Any:
 
 
 def _describe(model: Any, options: Namespace, output: Output) -> None:
-    """Add the model's analysis to the report; a model outside the theory just has none."""
+    """Add the model's analysis to the report. Its failure must not cost the verdicts."""
     try:
         with output.working("analyze"):
             output.keep("analysis", sa.analyze(model, rng=options.seed))
-    except ValueError as error:
+    except Exception as error:
         output.tell(f"note: the report has no analysis of the model: {error}")
 
 

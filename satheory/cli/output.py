@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from satheory.cli.progress import ProgressBar
-from satheory.cli.views import terminal_width
+from satheory.cli.views import terminal_width, verdict_list
 from satheory.core.progress import listening
 from satheory.display.result import MOST_ROWS, Result, as_text, cell, plain
 
@@ -106,22 +106,23 @@ class Output(logging.Handler):
         """Announce the claims to come, so that a run cut short says what it lacks."""
         self._planned = names
 
-    def keep_claim(self, result: Verification, line: str | None) -> None:
-        """Store a finished claim, and print it as ``line`` or else in full."""
+    def keep_claim(self, result: Verification) -> None:
+        """Store a finished claim, and print its checks."""
         if self._options.out is not None:
             self._report.add_claim(result)
         with self._step:
             self.claims.append(result)
             if self._options.out is not None:
                 self._report.write()
-            if not self._options.json:
-                self._print(f"{self._text(result)}\n" if line is None else line)
+            if not self._options.json and (result.checks or len(self._planned) == 1):
+                self._print(self._text(result) + "\n" * (len(self._planned) > 1))
 
-    def close_claims(self, line: str) -> None:
-        """End a run of claims with ``line``, or with ``--json`` print them all."""
+    def close_claims(self) -> None:
+        """End a run of claims with their verdicts, or with ``--json`` print them whole."""
         with self._step:
-            self._planned = ()
-            self.answer(self.claims, line)
+            planned, self._planned = len(self._planned), ()
+            if self._options.json or planned > 1:
+                self.answer(self.claims, verdict_list(self.claims, planned))
             if self._options.out is not None and self.claims:
                 self.tell(f"Report: {self._report.page}")
 
@@ -131,7 +132,7 @@ class Output(logging.Handler):
         if self._bar is not None:
             self._bar.close()
         if self._planned:
-            self.close_claims(f"Finished {len(self.claims)} of {len(self._planned)} claims.")
+            self.close_claims()
         self.tell("Interrupted.")
 
     @cached_property

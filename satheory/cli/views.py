@@ -6,15 +6,13 @@ import shutil
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from satheory.display.columns import aligned, wrapped
+from satheory.display.columns import aligned
 from satheory.display.result import cell
-from satheory.report.tables import evidence_of
+from satheory.report.tables import evidence_of, tally
 
 if TYPE_CHECKING:
     from satheory.claims.registry import ClaimInfo
     from satheory.claims.verification import Verification
-
-_VERDICT_WIDTH = len("not applicable")
 
 
 def terminal_width() -> int:
@@ -29,10 +27,12 @@ def claim_list(claims: Sequence[ClaimInfo]) -> str:
     return "\n".join(aligned([list(map(cell, row)) for row in rows], terminal_width(), header=True))
 
 
-def verdict_line(result: Verification, name_width: int) -> str:
-    """A claim's name and verdict, then the reason for it or the evidence behind it."""
-    head = f"{cell(result.claim):{name_width}}  {result.verdict:{_VERDICT_WIDTH}}  "
-    count = f"{len(result.checks)} check{'s' * (len(result.checks) != 1)}"
-    detail = result.reason or f"{count}: {evidence_of(result)}"
-    lines = wrapped(cell(detail), max(terminal_width() - len(head), 30))
-    return head + f"\n{' ' * len(head)}".join(lines)
+def verdict_list(claims: Sequence[Verification], planned: int) -> str:
+    """Each claim's verdict with its reason or its evidence, and a count of the verdicts."""
+    rows = [[cell(c.claim), c.verdict, cell(c.reason or evidence_of(c))] for c in claims]
+    lines = [*aligned(rows, terminal_width()), ""]
+    if claims:
+        lines.append(tally([claim.verdict for claim in claims]))
+    if len(claims) < planned:
+        lines.append(f"{planned - len(claims)} of {planned} did not finish")
+    return "\n".join(lines)

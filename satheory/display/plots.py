@@ -19,6 +19,12 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def literal(text: Any) -> str:
-    """Return a user's text so that matplotlib shows it instead of typesetting it."""
-    return cell(text).replace("$", r"\$")
+def literal(text: Any, *, most: int | None = None) -> str:
+    """Return a user's text so that matplotlib shows it instead of typesetting it.
+
+    Text of more than ``most`` characters loses its middle, so that it leaves room for the plot.
+    """
+    shown = cell(text)
+    if most is not None and len(shown) > most:
+        shown = f"{shown[: most // 2]}…{shown[-(most // 2 - 1) :]}"
+    return shown.replace("$", r"\$")

@@ -4,7 +4,8 @@ import logging
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ _WITH_MARK = {
     ".": re.compile(rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[, ']\d{{3}})+|\d+)\.?\d*|\.\d+){_EXPONENT}"),
     ",": re.compile(rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[. ']\d{{3}})+|\d+),?\d*|,\d+){_EXPONENT}"),
 }
+_ORDINARY = re.compile(r"-?(?:0\.\d{1,30}|\d{1,30}\.(?!\d{3}(?!\d))\d{1,30})(?:e[-+]?\d\d?)?")
+"""What programs write, which has one reading; it is read ten times faster."""
 _LONGEST_NUMBER = 100
 _MOST_TYPED_DIGITS = 8
 _LARGEST_ROUNDING = 0.025
@@ -30,6 +33,8 @@ def read_number(text: str, mark: str | None = ".") -> float:
     >>> read_number("1/4"), read_number("25%"), read_number("1.250,5"), read_number("1,250", ",")
     (0.25, 0.25, 1250.5, 1.25)
     """
+    if _ORDINARY.fullmatch(text):
+        return float(text)
     plain = _plain(text)
     numerator, slash, denominator = plain.removesuffix("%").partition("/")
     value = _read_decimal(numerator.strip(), mark, text)
@@ -39,10 +44,11 @@ def read_number(text: str, mark: str | None = ".") -> float:
     return value / divisor / 100 if plain.endswith("%") else value / divisor
 
 
-def decimal_mark(texts: Iterable[str], default: str | None) -> str | None:
+def decimal_mark(texts: Collection[str], default: str | None) -> str | None:
     """The decimal mark of those numbers that have one reading only; None if they disagree."""
-    marks: set[str] = set()
-    for text in texts:
+    others = list(filterfalse(_ORDINARY.fullmatch, texts))
+    marks = {"."} if len(others) < len(texts) else set()
+    for text in others:
         readings = _readings(_plain(text).removesuffix("%").strip())
         if len(readings) == 1:
             marks.update(readings)

@@ -10,14 +10,16 @@ import matplotlib
 from markupsafe import Markup
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.patheffects import Normal
+from matplotlib.text import Text
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 _SIZE = (5.2, 3.7)
 _STYLE: Any = {
     "font.size": 9.5,
     "svg.fonttype": "none",
-    "pdf.fonttype": 42,
     "text.usetex": False,
+    "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
@@ -45,6 +47,10 @@ def draw(plot: Callable[[Any], object], name: str) -> Drawing:
         figure.set_layout_engine(None)
         svg, pdf = io.StringIO(), io.BytesIO()
         figure.savefig(svg, format="svg")
+        # Publishers refuse Type 3 fonts, and embedding TrueType takes longer than all the rest.
+        # A path effect turns the text into outlines, which need no font.
+        for text in figure.findobj(Text):
+            text.set_path_effects([Normal()])
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return Drawing(_inline(svg.getvalue()), pdf.getvalue())
 
@@ -54,10 +60,10 @@ def _plain_log_ticks(axis: Axis) -> None:
     if axis.get_scale() != "log" or not axis.isDefault_majloc:
         return
     low, high = sorted(axis.get_view_interval())
-    if high / low < 4:
-        axis.set_major_locator(matplotlib.ticker.MaxNLocator(5))
+    if high / low < 8:
+        axis.set_major_locator(MaxNLocator(5))
     else:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,)))
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 100 else (1,)))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: _tick_label(value)))
 

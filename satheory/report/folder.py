@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from markupsafe import Markup
 
@@ -44,9 +45,9 @@ class ReportFolder:
 
     def add_claim(self, claim: Verification) -> None:
         """Add a verification: its section, a figure for each chart, and its ladders."""
-        stem = self._stem(claim.claim)
+        stem, several = self._stem(claim.claim), len(claim.instances) > 1
         figures = [
-            self._figure(check.plot, f"{stem} {check.instance} {check.name}")
+            self._figure(check.plot, f"{stem} {check.instance * several} {check.name}")
             if check.chart
             else None
             for check in claim.checks
@@ -56,8 +57,8 @@ class ReportFolder:
         self._claim_sections[stem] = section("claim", claim=claim, anchor=stem, figures=figures)
         self._claims.append(claim)
         self._pending["verdicts.tex"] = as_latex([tables.verdict_table(self._claims)]).encode()
-        checked = [tables.check_table(claim) for claim in self._claims if claim.checks]
-        self._pending["checks.tex"] = as_latex(checked).encode()
+        if checked := [tables.check_table(claim) for claim in self._claims if claim.checks]:
+            self._pending["checks.tex"] = as_latex(checked).encode()
         self._refresh()
 
     def add(self, name: str, result: Result) -> None:
@@ -108,7 +109,10 @@ class ReportFolder:
 
     def _stem(self, name: str) -> str:
         """A file name not yet taken, of letters, digits and hyphens, which LaTeX can include."""
-        base = "-".join(re.findall("[a-z0-9]+", name.lower()))[:_LONGEST_NAME] or "claim"
+        base = (
+            "-".join(re.findall("[a-z0-9]+", normalize("NFKD", name).lower()))[:_LONGEST_NAME]
+            or "claim"
+        )
         numbered = (base if number == 1 else f"{base}-{number}" for number in count(1))
         stem = next(stem for stem in numbered if stem not in self._stems)
         self._stems.add(stem)

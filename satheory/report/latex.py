@@ -37,6 +37,7 @@ _ACCENTS = dict(
         strict=True,
     )
 )
+_POWER = re.compile(r"(?<=[αβ])\^(-?\d+(?:\.\d+)?|\(\d+/\d+\))")
 _SCRIPTS = {"<super>": r"\textsuperscript{%s}", "<sub>": r"\textsubscript{%s}"}
 
 
@@ -46,6 +47,10 @@ def escaped(text: str) -> str:
     >>> print(escaped("W₂ ≤ 5% é 水"))
     W\textsubscript{2} \ensuremath{\le} 5\% \'{e} {[}U+6C34]
     """
+    if power := _POWER.search(text):
+        exponent = escaped(power[1].strip("()"))
+        before, after = escaped(text[: power.start()]), escaped(text[power.end() :])
+        return rf"{before}\textsuperscript{{{exponent}}}{after}"
     letters: list[str] = []
     for character in unicodedata.normalize("NFD", text).replace("=\u0338", "≠"):
         if character in _ACCENTS and letters:
@@ -80,7 +85,7 @@ def _lines(table: Table) -> Iterator[str]:
     if sum(lengths) <= _CHARACTERS_IN_A_LINE:
         columns, start, step = "l" * len(header), "", _ROWS_IN_A_BLOCK
     else:
-        shares = [length**0.5 for length in lengths]
+        shares = [length**0.7 for length in lengths]
         columns = "".join(
             rf"p{{\dimexpr{share / sum(shares) - 0.001:.3f}\linewidth-2\tabcolsep\relax}}"
             for share in shares

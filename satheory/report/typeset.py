@@ -35,7 +35,9 @@ def line(text: str) -> Markup:
 def _formula(source: str) -> Markup:
     known = re.sub(r"(?<=\\)[A-Za-z]+", lambda name: _SYNONYMS.get(name[0], name[0]), source)
     try:
-        path = TextPath((0, 0), f"${known}$", _EM, FontProperties(math_fontfamily="cm"))
+        path = TextPath(
+            (0, 0), f"${known}$".replace("^*", r"^{\!*}"), _EM, FontProperties(math_fontfamily="cm")
+        )
     except (ValueError, RecursionError):
         # Mathtext knows only part of TeX, and a reader knows the rest.
         return Markup("<code>{}</code>").format(source)
