@@ -1,7 +1,27 @@
-"""Timing and reporting that every benchmark shares."""
+"""The instances, timing and reporting that every benchmark shares."""
 
+import importlib.util
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import satheory as sa
+
+_spec = importlib.util.spec_from_file_location(
+    "factories", Path(__file__).parents[1] / "tests" / "factories.py"
+)
+factories = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(factories)
+
+
+def sparse_mdp(states: int, actions: int, branching: int = 5) -> sa.QLearning:
+    """Return Q-learning on a random MDP whose pairs each have ``branching`` outcomes."""
+    return sa.QLearning(factories.sparse_mdp(1, states, actions, branching))
+
+
+def linear_model(states: int, dimension: int) -> sa.LinearSA:
+    """Return a random linear model on a dense chain."""
+    return factories.random_linear(1, states, dimension)
 
 
 def best_seconds(job: Callable[[], object], repeats: int = 3) -> float:

@@ -99,15 +99,15 @@ class BellmanField:
     @cached_property
     def slowest_rate(self) -> float:
         """The smallest decay rate of the field linearised with the ties shared evenly."""
-        # −L is an M-matrix, so power iteration on its inverse brackets the Perron root.
+        # −L is an M-matrix, so power iteration on its inverse bounds the rate from below.
         weights = self.policy_matrix(self.even_weights)
         solver = Solver(sparse.eye_array(weights.shape[0]) - weights @ self.backup)
-        vector = np.ones(len(self.gaps))
+        vector, longest = np.ones(len(self.gaps)), np.inf
         for _ in range(40):
             scaled = vector / self.visitation
             image = scaled + self.backup @ solver.solve(weights @ scaled)
-            longest, attained = (image / vector).max(), image.max() / vector.max()
-            if longest < 1.01 * attained:
+            previous, longest = longest, (image / vector).max()
+            if longest > 0.999 * previous:
                 break
             vector = np.maximum(image / image.max(), 1e-10)
         return float(1 / longest)

@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import satheory as sa
+from satheory.simulation.bias import measure_bias
+from satheory.theory.moments import stationary_bias
+
+from factories import random_mdp
+
+FOUR = [0.05, 0.1, 0.2, 0.4]
+
+
+@pytest.mark.parametrize(
+    ("name", "stepsizes"),
+    [("cyclic-linear", FOUR), ("two-timescale-2x2", [(a / 5, a) for a in FOUR])],
+)
+def test_intervals_cover_the_exact_bias(name, stepsizes):
+    model, runs = sa.example(name), 150
+    exact = np.array([stationary_bias(model, stepsize) for stepsize in stepsizes])
+    estimates = [sa.estimate_bias(model, stepsizes, tolerance=5e-4, rng=k) for k in range(runs)]
+    assert max(e.standard_error.max() for e in estimates) <= 5e-4
+    scores = np.array([(e.value - exact) / e.standard_error for e in estimates])
+    assert (abs(scores) < 1.96).mean() >= stats.binom.ppf(1e-3, runs, 0.95) / runs
+    assert (abs(scores.mean(axis=0)) < 4 / np.sqrt(runs)).all()
+    assert scores.std() > 0.8
+
+
+def test_tied_mdp_matches_the_reference_simulation():
+    bias = sa.estimate_bias(sa.example("tied-mdp"), FOUR, tolerance=3e-4, rng=0)
+    gap = bias.value[:, 0] - [0.11207, 0.16328, 0.23818, 0.34549]
+    assert (abs(gap) < 4 * np.hypot(bias.standard_error[:, 0], 1e-4)).all()
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: sa.QLearning(random_mdp(0, 5, 3)),
+        lambda: sa.example("kinked-scalar"),
+        lambda: sa.example("kinked-scalar").with_gaussian_noise(),
+    ],
+)
+def test_controls_keep_the_mean_and_shrink_the_error(build):
+    model = build()
+    bias = measure_bias(model, FOUR, steps=10**7, rng=0)
+    steps = bias.burn_in + 10**7 // 64
+    run = sa.simulate(
+        model, FOUR, steps=steps, burn_in=bias.burn_in, replicas=64, start=model.fixed_point, rng=1
+    )
+    plain, error = run.average.mean(axis=1) - model.fixed_point, run.average.std(axis=1) / 8
+    assert (abs(bias.value - plain) < 4.5 * np.hypot(error, bias.standard_error)).all()
+    assert (bias.standard_error[0] < error[0] / 1.5).all()
+
+
+def test_an_error_bar_stays_positive_when_no_greedy_action_flips():
+    model = sa.example("untied-mdp")
+    bias = sa.estimate_bias(model, [0.0125, 0.025, 0.05], tolerance=1e-5, rng=0)
+    np.testing.assert_allclose(bias.value[0], stationary_bias(model, 0.0125), atol=1e-12)
+    assert (bias.standard_error > 1e-8).all()
+
+
+def test_weights_combine_the_stepsizes_on_shared_data():
+    model = sa.example("skewed-scalar")
+    bias = sa.estimate_bias(model, FOUR, tolerance=2e-5, weights=[2, -1, 0, 0], rng=0)
+    exact = 2 * 0.5 / 25.3 - 1 / 25.6
+    assert abs(bias.value.item() - exact) < 4 * bias.standard_error.item() < 8e-5
+
+
+def test_the_burn_in_outlasts_a_transient_that_the_mean_drift_hides():
+    rotation = np.array([[-1, 4.3], [-4.3, -1]])
+    model = sa.LinearSA([rotation] * 2, [[1, 0], [0, 1]], sa.MarkovChain([[0.9, 0.1], [0.4, 0.6]]))
+    true_rate = -np.log(abs(1 + 0.1 * (-1 + 4.3j)))
+    assert true_rate < model.decay_rate(0.1) / 20
+    assert sa.estimate_bias(model, [0.1] * 4, tolerance=1, rng=0).burn_in * true_rate > 6
+
+
+def test_an_mdp_without_noise_has_no_bias():
+    P = np.stack([np.eye(2), 1 - np.eye(2)], axis=1)
+    bias = sa.estimate_bias(sa.QLearning(sa.MDP(P, np.eye(2), 0.9)), [0.1], tolerance=1e-9)
+    assert not bias.value.any()
+    assert not bias.standard_error.any()
+
+
+@pytest.mark.parametrize(
+    ("stepsizes", "tolerance", "message"),
+    [
+        (FOUR, 1e-10, r"needs about \d\.\de\+\d+ steps"),
+        (FOUR, 1e-18, "rounding error"),
+        ([1e-12], 1, "steady state is out of reach"),
+        ([1.8], 1, "1.8"),
+        (FOUR, 0, "tolerance must be one positive number"),
+    ],
+)
+def test_what_is_out_of_reach_is_refused_with_its_cost(stepsizes, tolerance, message):
+    with pytest.raises(ValueError, match=message):
+        sa.estimate_bias(sa.example("skewed-scalar"), stepsizes, tolerance=tolerance, rng=0)
