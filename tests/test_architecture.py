@@ -45,6 +45,7 @@ def imported(path):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_layer_imports_only_from_those_before_it(layer):
     allowed = LAYERS[: LAYERS.index(layer) + 1]
+    allowed += [""] * (layer == "cli")  # The command is a user of the public names.
     files = [*ROOT.glob(f"satheory/{layer}/**/*.py*"), *ROOT.glob(f"satheory/{layer}.py")]
     sources = [path for path in files if path.suffix in (".py", ".pyi")]
     assert sources

@@ -25,7 +25,7 @@ def client():
 
 def custom():
     slope = 0.5
-    return sa.CustomSA(lambda w, x: -slope * np.abs(x) + w, 1, sa.Gaussian(1.0))
+    return sa.CustomSA(lambda x, w: -slope * np.abs(x) + w, 1, sa.Gaussian(1.0))
 
 
 @pytest.mark.parametrize(
