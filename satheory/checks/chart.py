@@ -23,7 +23,7 @@ class Curve:
     """A labelled curve y(x), with an optional band from ``low`` to ``high``.
 
     ``style`` is "line", "dashed", "dotted" or "points"; points show their band as error bars.
-    The label is plain text.
+    The label is plain text. Curves with the same ``colour``, a place in the colour cycle, match.
     """
 
     label: str
@@ -32,6 +32,7 @@ class Curve:
     low: Array | None
     high: Array | None
     style: str
+    colour: int | None
 
     def __init__(
         self,
@@ -42,6 +43,7 @@ class Curve:
         low: ArrayLike | None = None,
         high: ArrayLike | None = None,
         style: str = "line",
+        colour: int | None = None,
     ) -> None:
         if style not in _LINE_STYLES:
             raise ValueError(f"style must be one of {', '.join(_LINE_STYLES)}, not {style!r}")
@@ -52,7 +54,7 @@ class Curve:
         shapes = {name: array.shape for name, array in arrays.items() if array is not None}
         if len(shapes["x"]) != 1 or len(set(shapes.values())) != 1:
             raise ValueError(f"{label!r} needs vectors of one length, but has the shapes {shapes}")
-        vars(self).update(arrays, label=label, style=style)
+        vars(self).update(arrays, label=label, style=style, colour=colour)
 
     def draw(self, ax: Axes, colour: str) -> Any:
         """Draw the curve and its band, and return the legend's handle."""
@@ -103,7 +105,10 @@ class Chart:
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the curves and return the axes."""
         ax = axes_or_new(ax)
-        handles = [curve.draw(ax, f"C{index}") for index, curve in enumerate(self.curves)]
+        handles = [
+            curve.draw(ax, f"C{index if curve.colour is None else curve.colour:d}")
+            for index, curve in enumerate(self.curves)
+        ]
         ax.set(xlabel=literal(self.x_label), ylabel=literal(self.y_label), xscale=self.x_scale)
         heights = np.concatenate([[], *(curve.y for curve in self.curves)])
         shown = heights[np.isfinite(heights) & (heights > 0)]

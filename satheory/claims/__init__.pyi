@@ -41,3 +41,15 @@ from .gaussian_limit import covariance_gap as covariance_gap
 from .lab import Lab as Lab
 from .scaled_bias import check_scaled_bias as check_scaled_bias
 from .verification import Verification as Verification
+from .two_timescale.averages import Scheme as Scheme
+from .two_timescale.averages import check_averages as check_averages
+from .two_timescale.forgetting import Gap as Gap
+from .two_timescale.forgetting import check_forgetting as check_forgetting
+from .two_timescale.forgetting import check_gap_against_simulation as check_gap_against_simulation
+from .two_timescale.iterates import Iterates as Iterates
+from .two_timescale.iterates import check_against_simulation as check_against_simulation
+from .two_timescale.sweeps import check_sweeps as check_sweeps
+from ..theory.bias import smooth_bias as smooth_bias
+from ..theory.moments import stationary_bias as stationary_bias
+from ..theory.w2_constant import edgeworth as edgeworth
+from ..theory.timescales import timescales as timescales

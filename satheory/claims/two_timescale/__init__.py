@@ -1,0 +1,1 @@
+"""The pieces from which the two-timescale paper's claims are written."""

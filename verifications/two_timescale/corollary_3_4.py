@@ -1,0 +1,53 @@
+r"""Corollary 3.4: each iterate forgets its start on its own timescale.
+
+The slow iterate forgets its start like $\exp(-c\alpha t)$. The fast error $\bar y = y - y^*(x)$
+does so like $\exp(-c\beta t)$, plus a smaller $\exp(-c\alpha t)$ term.
+
+The form checked is the one that the paper's prose and proof give, for two starts on the same
+data, with $c$ half of the slowest rate of $\Delta$ or of $J_{22}$. "Smaller" is read as a factor
+$O(\beta + \alpha^2/\beta^2)$ on the mean square. The proof shows $\beta$ alone; the second term
+is the lag of $y$ behind a moving $y^*(x)$, and it cannot be dropped.
+"""
+
+import numpy as np
+
+from satheory.claims import (
+    Checks,
+    Gap,
+    Iterates,
+    Lab,
+    Model,
+    check_forgetting,
+    check_gap_against_simulation,
+    check_sweeps,
+    claim,
+)
+
+
+@claim(instances=["two-timescale-2x2", "two-timescale-random"], evidence="exact")
+def corollary_3_4(
+    model: Model, lab: Lab, *, share: float = 0.5, factor: tuple = ((0, 1), (2, -2))
+) -> Checks:
+    iterates = Iterates(model)
+    gap = Gap(iterates)
+    for name, part, moved, clock in (
+        ("gap in x", "x", "xȳ", "x"),
+        ("gap in ȳ, fast term", "ȳ", "ȳ", "ȳ"),
+        ("gap in ȳ, slow term", "ȳ", "x", "x"),
+    ):
+        yield from check_forgetting(
+            gap, lab, part, moved=moved, clock=clock, share=share, name=name
+        )
+
+    def slow_term(pair: np.ndarray) -> np.ndarray:
+        # By then ȳ has settled, and x has barely begun to forget.
+        return gap.mean_square("ȳ", pair, gap.times("ȳ", pair, np.array([8])), moved="x")
+
+    # Small enough that the lag, and not β, is the larger term while α ∝ β.
+    corner = iterates.corner / 32
+    yield from check_sweeps(slow_term, factor, corner, lab, name="size of the slow term")
+    yield from check_gap_against_simulation(gap, iterates, lab)
+
+
+if __name__ == "__main__":
+    corollary_3_4.main()

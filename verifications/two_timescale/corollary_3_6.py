@@ -1,0 +1,22 @@
+r"""Corollary 3.6: extrapolation in both stepsizes.
+
+Twice the tail average at $(\alpha, \beta)$, less that at $(2\alpha, 2\beta)$, has mean squared
+error $O(\beta^4) + O(1/n)$.
+
+The form checked is the one that the paper's prose gives, without logarithms, on shared data. As
+in Theorem 3.5, the fast iterate's $1/n$ may carry a factor $1 + \beta^2/\alpha$.
+"""
+
+from satheory.claims import Checks, Iterates, Lab, Model, Scheme, check_averages, claim
+
+
+@claim(instances=["two-timescale-2x2", "two-timescale-random"], evidence="exact")
+def corollary_3_6(
+    model: Model, lab: Lab, *, weights: tuple[float, float] = (2, -1), bias_order: float = 2
+) -> Checks:
+    doubled = Scheme(Iterates(model), [(1, 1), (2, 2)], weights)
+    yield from check_averages(doubled, lab, bias_order=bias_order, variance_order=1)
+
+
+if __name__ == "__main__":
+    corollary_3_6.main()

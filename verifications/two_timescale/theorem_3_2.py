@@ -1,0 +1,45 @@
+r"""Theorem 3.2: the mean squared error of each iterate.
+
+With $\bar x = x - x^*$ and $\bar y = y - y^*(x)$, once the start is forgotten,
+$E\|\bar x\|^2 = O(\alpha)\sigma_x^2 + O(\alpha + \beta^2)\sigma_y^2$ and
+$E\|\bar y\|^2 = O(\alpha^2/\beta + \alpha\beta)\sigma_x^2 + O(\beta)\sigma_y^2$.
+
+The form checked is the one that the paper's prose and proof give: orders in the steady state,
+without constants or logarithms. The recursion is linear in its noise, so each of the four terms
+is checked with the other noise switched off. Corollary 3.4 checks how the start is forgotten.
+"""
+
+from functools import partial
+
+from satheory.claims import (
+    Checks,
+    Iterates,
+    Lab,
+    Model,
+    check_against_simulation,
+    check_sweeps,
+    claim,
+)
+
+# The exponents (i, j) of the terms αⁱβʲ, for each iterate and each source of noise.
+BOUNDS = {
+    ("x", "x"): [(1, 0)],
+    ("x", "y"): [(1, 0), (0, 2)],
+    ("ȳ", "x"): [(2, -1), (1, 1)],
+    ("ȳ", "y"): [(0, 1)],
+}
+
+
+@claim(instances=["two-timescale-2x2", "two-timescale-random"], evidence="exact")
+def theorem_3_2(model: Model, lab: Lab, *, bounds: dict = BOUNDS) -> Checks:
+    iterates = Iterates(model)
+    driven = {source: iterates.with_noise_of(source) for source in "xy"}
+    for (part, source), terms in bounds.items():
+        error = partial(driven[source].mean_square, part)
+        name = f"MSE of {part} from σ_{source}"
+        yield from check_sweeps(error, terms, iterates.corner, lab, name=name)
+    yield from check_against_simulation(iterates, lab, "xȳ")
+
+
+if __name__ == "__main__":
+    theorem_3_2.main()
