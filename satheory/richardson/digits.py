@@ -36,8 +36,12 @@ class PrintedWeights:
         largest = max((abs(float(value)) for value, _ in read), default=0.0)
         if largest > _LARGEST_WEIGHT:
             raise ValueError(f"a weight has size {largest:.3g}; the limit is {_LARGEST_WEIGHT:g}")
+        values = tuple(value for value, _ in read)
+        # Nobody who writes 1.5 and −0.5 means 1.547 and −0.547.
+        if sum(values) == 1 and all((4 * value).is_Integer for value in values):
+            return cls(values, np.zeros(len(values)))
         floors = [largest * _SOLVER_ERROR.get(np.asarray(e).dtype.name, 0) for e in entries]
-        return cls(tuple(value for value, _ in read), np.maximum([s for _, s in read], floors))
+        return cls(values, np.maximum([s for _, s in read], floors))
 
     def repaired(self, index: int) -> "PrintedWeights":
         """Return these weights with one replaced by what makes the sum one."""

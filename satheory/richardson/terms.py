@@ -57,8 +57,8 @@ def _from_float(value: float, name: str) -> sympy.Expr:
     if not math.isfinite(value):
         raise ValueError(f"{name} must be a finite number, not {value}")
     for power in (1, 2) if abs(value) < 1e3 else ():
-        simple = Fraction(value**power).limit_denominator(1000)
-        if simple and math.isclose(simple, value**power, rel_tol=1e-15):
+        simple = Fraction(abs(value) ** power).limit_denominator(1000)
+        if simple and math.isclose(simple, abs(value) ** power, rel_tol=1e-15):
             return int(math.copysign(1, value)) * sympy.root(sympy.Rational(simple), power)
     return sympy.Rational(repr(value))
 

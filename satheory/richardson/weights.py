@@ -1,14 +1,16 @@
 """Richardson–Romberg schemes: weights that cancel chosen orders of the bias."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import sympy
 
-from satheory.core.arrays import Array, as_array
+from satheory.core.arrays import Array, as_array, as_positive
 from satheory.display.result import Result, Summary, Table
+from satheory.models.base import Model
 from satheory.richardson.conditions import nearest_weights
+from satheory.richardson.design import designed_weights, shared_data_covariance
 from satheory.richardson.terms import as_nodes, as_terms, node_text, term_text, unwrapped
 
 _LONGEST_FORMULA = 60
@@ -94,7 +96,14 @@ def _numbers(values: tuple[Any, ...]) -> Array:
     return np.array(values, dtype=float)
 
 
-def extrapolation(ratios: Any, cancel: Any) -> Extrapolation:
+def extrapolation(
+    ratios: Any,
+    cancel: Any,
+    *,
+    bound: float | None = None,
+    model: Model | None = None,
+    stepsize: Any = None,
+) -> Extrapolation:
     """Solve Σ wₖ = 1 and Σ wₖ rₖᵖ = 0 for each order p, with the least ‖w‖ if several w do.
 
     Parameters
@@ -105,6 +114,11 @@ def extrapolation(ratios: Any, cancel: Any) -> Extrapolation:
     cancel
         The orders p. With pairs: monomials such as ``"alpha*beta"``, their exponents ``(1, 1)``,
         or a whole number for all monomials of that degree.
+    bound
+        The largest |wₖ| allowed.
+    model, stepsize
+        With ratios to spare, take the weights of least variance on this model, when its
+        stepsizes rₖ × ``stepsize`` share their data. A nonlinear model is linearised.
 
     Raises
     ------
@@ -122,4 +136,15 @@ def extrapolation(ratios: Any, cancel: Any) -> Extrapolation:
     """
     nodes = as_nodes(ratios, symbolic=True)
     terms = as_terms(cancel, nodes, "cancel", symbolic=True)
-    return Extrapolation(unwrapped(nodes), unwrapped(terms), nearest_weights(nodes, terms))
+    scheme = Extrapolation(unwrapped(nodes), unwrapped(terms), nearest_weights(nodes, terms))
+    if (model is None) != (stepsize is None):
+        raise ValueError("the least variance is that of a model at a base stepsize: give both")
+    if bound is None and model is None:
+        return scheme
+    if scheme._is_symbolic:
+        raise ValueError("a bound or a model needs numbers as ratios and orders, not symbols")
+    largest = np.inf if bound is None else as_positive(bound, "bound")
+    covariance = np.eye(len(nodes))
+    if model is not None:
+        covariance = shared_data_covariance(model, scheme.stepsizes(stepsize))
+    return replace(scheme, weights=designed_weights(nodes, terms, covariance, largest))

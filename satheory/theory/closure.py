@@ -110,14 +110,14 @@ class QLearningClosure:
         return symmetrized(solve_sylvester(form, form, forcing))[np.ix_(back, back)]
 
 
-def kinked_limit_mean(model: Model) -> Array:
-    """Return m such that Y ~ N(m, V) balances the mean and covariance of dY = (H(Y) − Y)dt + dW."""
+def kinked_closure(model: Model) -> tuple[Array, Array]:
+    """Return E Y and the mean Jacobian of the drift of dY = (H(Y) − Y)dt + dW, for a Gaussian Y."""
     from scipy.stats import qmc
 
     field, sigma, d = model.tangent().mean_field, model.noise_covariance, model.dimension
     mean = np.zeros(d)
     if not sigma.any():
-        return mean
+        return mean, -np.eye(d)
     uniform = qmc.Sobol(d, rng=0).random(_QUADRATURE_POINTS)
     normals = ndtri(np.vstack([uniform, 1 - uniform]))
     points, steps = np.zeros((1, d)), np.ones(d)
@@ -128,7 +128,7 @@ def kinked_limit_mean(model: Model) -> Array:
         factor = covariance_factor(solve_lyapunov(drift, sigma))
         sizes = np.linalg.norm(factor, axis=1) + np.abs(mean)
         if round_ > 1 and (np.abs(change) <= _TOLERANCE * sizes + 1e-12 * sizes.max()).all():
-            return mean + change
+            return mean + change, drift
         mean = mean + change * (1.0 if round_ < _UNDAMPED_ROUNDS else 0.5)
         points = mean + normals[:, : factor.shape[1]] @ factor.T
         steps = 0.1 * np.where(sizes > 0, sizes, sizes.max())

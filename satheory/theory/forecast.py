@@ -6,7 +6,7 @@ from satheory.core.arrays import Array
 from satheory.models.base import Model, require_model
 from satheory.models.q_learning import QLearning
 from satheory.theory.bias import smooth_bias
-from satheory.theory.closure import LARGEST_CORRELATED, QLearningClosure, kinked_limit_mean
+from satheory.theory.closure import LARGEST_CORRELATED, QLearningClosure, kinked_closure
 from satheory.theory.moments import stationary_bias
 
 
@@ -38,7 +38,7 @@ def forecast_bias(model: Model, stepsize: Any) -> Array:
     if isinstance(model, QLearning):
         return QLearningClosure(model, correlated=model.dimension <= LARGEST_CORRELATED).bias(gain)
     if model.is_kinked:
-        return gain**0.5 * kinked_limit_mean(model)
+        return gain**0.5 * kinked_closure(model)[0]
     linear = model.linearized()
     bias = stationary_bias(linear, stepsize)
     if linear is model:

@@ -1,0 +1,302 @@
+"""Which stepsizes, weights and burn-in to use for a number of samples."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from satheory.checks.chart import Chart, Curve
+from satheory.core.arrays import Array, Indices, Seed, as_count
+from satheory.core.errors import DivergenceError
+from satheory.display.result import Estimate, Result, Summary, Table, cell
+from satheory.models.base import Model, require_model
+from satheory.models.q_learning import QLearning
+from satheory.richardson.predictors import ExactErrors, ForecastErrors, PilotErrors
+from satheory.richardson.search import Plan, Predictor, Search
+from satheory.theory.stepsizes import speed_and_limit
+from satheory.theory.transient import MOST_STEPS, start_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+EXACT, PILOT, FORECAST = "exact moments", "pilot simulation", "forecast"
+
+_BURN_IN_SHARES = (
+    0,
+    0.001,
+    0.004,
+    0.01,
+    0.02,
+    0.04,
+    0.07,
+    0.11,
+    0.17,
+    0.25,
+    0.35,
+    0.5,
+    0.65,
+    0.8,
+    0.92,
+    0.98,
+    1,
+)
+_SHARE_OF_LIMIT = 0.9
+_STANDING_STILL = 1e-4
+"""The fraction of the way to θ* that the smallest stepsize moves in the whole run."""
+_FORGETTING_TIMES = 200
+_ROUGHNESS = 0.1
+"""The error in a rough MSE beyond which the search is repeated on exact ones."""
+_WHOLE_ORDERS = ((1.0,), (1.0, 2.0))
+# Between a tie and a wide gap, the bias passes through other apparent orders.
+_ANY_ORDERS = ((1.0,), (0.5,), (0.75,), (1.5,), (2.0,), (1.0, 2.0), (0.5, 1.0))
+_PILOT_STEPS = 5e7
+_PILOT_NUMBERS = 2e5
+_MOST_REPLICAS = 2000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Advice(Result):
+    """Run ``stepsizes`` on one stream, average after ``burn_in``, and combine by ``weights``.
+
+    Attributes
+    ----------
+    stepsizes
+        ``[stepsize]``, or ``[stepsize, 2]`` for two timescales, ready for `simulate`.
+    cancel
+        The orders of the bias that the weights cancel.
+    predicted_rmse, standard_error
+        √E‖estimate − θ*‖², and its Monte Carlo error if it comes from a pilot simulation.
+    plain_stepsize, plain_burn_in, plain_rmse
+        The best average at a single stepsize, for comparison.
+    method
+        "exact moments", "pilot simulation" or "forecast".
+    """
+
+    stepsizes: Array
+    weights: Array
+    cancel: tuple[float, ...]
+    burn_in: int
+    predicted_rmse: float
+    standard_error: float
+    plain_stepsize: Array
+    plain_burn_in: int
+    plain_rmse: float
+    steps: int
+    method: str
+    notes: tuple[str, ...]
+    _chart: Chart
+
+    def summary(self) -> Summary:
+        facts = {
+            "burn-in": f"{self.burn_in:,}",
+            "predicted RMSE": Estimate(self.predicted_rmse, self.standard_error),
+            "predicted by": self.method,
+        }
+        if self.cancel:
+            facts["orders cancelled"] = ", ".join(map(cell, self.cancel))
+            facts["best plain average"] = (
+                f"RMSE {self.plain_rmse:.3g} at stepsize {cell(self.plain_stepsize)}, "
+                f"burn-in {self.plain_burn_in:,}"
+            )
+        table = Table(["stepsize", "weight"], list(zip(self.stepsizes, self.weights, strict=True)))
+        return Summary(f"Advice for {self.steps:,} samples", facts, [table], self.notes)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the predicted RMSE against the smallest stepsize, with the advice marked."""
+        return self._chart.plot(ax)
+
+
+def advise(model: Model, *, steps: int, start: Any = 0, rng: Seed = 0) -> Advice:
+    """Minimise E‖Σ wₖ θ̄(2ᵏα) − θ*‖² over α, the burn-in, and schemes of up to three stepsizes.
+
+    The schemes are those of Richardson and Romberg: freely fitted weights would only encode the
+    known θ*. A further stepsize is advised if it saves 2% of the RMSE. Two timescales keep α ≤ β, and Q-learning α ≤ 1.
+
+    Linear models are judged by their exact finite-time moments. Others are judged by a pilot
+    simulation where that takes seconds, and otherwise by `forecast_bias`, the noise-free
+    transient and the variance of the linearisation.
+
+    Parameters
+    ----------
+    steps
+        The number of samples in the one stream that all stepsizes share.
+    start
+        θ₀: a number or a vector.
+    rng
+        Seeds the pilot simulation.
+
+    Examples
+    --------
+    >>> from satheory import example
+    >>> advice = advise(example("levin"), steps=10**4)
+    >>> advice.method, bool(advice.predicted_rmse <= advice.plain_rmse)
+    ('exact moments', True)
+    """
+    steps = as_count(steps, "steps", maximum=MOST_STEPS)
+    origin = start_of(require_model(model), start) + model.fixed_point
+    burn_ins = np.unique(np.minimum(np.ceil(np.multiply(_BURN_IN_SHARES, steps)), steps - 1))
+    job = _Job(model, steps, burn_ins.astype(np.int64), origin)
+    if not model.is_kinked and not isinstance(model, QLearning) and model.linearized() is model:
+        return job.by_exact_moments()
+    return job.by_pilot(np.random.default_rng(rng)) if job.replicas else job.by_forecast()
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    model: Model
+    steps: int
+    burn_ins: Indices
+    start: Array
+
+    @property
+    def replicas(self) -> int:
+        """The size of the pilot, or 0 if one that resolves the RMSE would take too long."""
+        d = self.model.dimension
+        # Q-learning's error spreads over many coordinates and is largely bias, so it varies little.
+        cost, fewest = (1 / 3, 8) if isinstance(self.model, QLearning) else (1 + d / 4, 200)
+        affordable = _PILOT_STEPS / (cost * self.steps)
+        if affordable < fewest:
+            return 0
+        return max(fewest, int(min(affordable / 2, _MOST_REPLICAS, _PILOT_NUMBERS / d)) // 8 * 8)
+
+    def by_exact_moments(self) -> Advice:
+        rough = ExactErrors(self.model, self.steps, self.burn_ins, self.start, rough=True)
+        search = self._search(rough, np.inf)
+        plans = self._plans(search, self._scan_ratios(search))
+        exact = ExactErrors(self.model, self.steps, _burn_ins(*plans), self.start)
+        if any(abs(_rmse(exact, p)[0] ** 2 - p.risk) > _ROUGHNESS * p.risk for p in plans):
+            exact = ExactErrors(self.model, self.steps, self.burn_ins, self.start)
+            search = self._search(exact, search.highest)
+            plans = self._plans(search, plans[0])
+        return self._advice(search, *plans, exact, EXACT)
+
+    def _scan_ratios(self, search: Search) -> Plan:
+        """Scan the stepsize; with two timescales, along α/β = 1, 1/4, … while that brings a gain."""
+        model, best = self.model, Plan(np.ones(1), ())
+        rays = [[1.0]] if model.timescales == 1 else [[0.25**k, 1.0] for k in range(20)]
+        for ray in np.array(rays):
+            rates = -np.linalg.eigvals(model.gains(ray.squeeze())[:, None] * model.drift)
+            if rates.real.min() <= 0:
+                continue
+            # Large stepsizes are the dearest to solve, so begin where the start is just forgotten.
+            forgetting = _FORGETTING_TIMES / (rates.real.min() * self.steps)
+            plan = search.scan(ray * min(forgetting, 0.2 * (rates.real / np.abs(rates) ** 2).min()))
+            if np.isfinite(best.risk) and plan.risk >= best.risk:
+                break
+            best = plan
+        return best
+
+    def by_pilot(self, rng: np.random.Generator) -> Advice:
+        seed, fresh = rng.integers(2**63, size=2).tolist()
+        pilot = PilotErrors(self.model, self.steps, self.burn_ins, self.start, self.replicas, seed)
+        top = self._nonlinear_top()
+        while True:
+            search = self._search(pilot, top)
+            plain, best = self._plans(search, search.scan(np.array([top])))
+            # The pilot's own estimate flatters the plan that was chosen for it.
+            burn_ins = _burn_ins(plain, best)
+            final = PilotErrors(
+                self.model, self.steps, burn_ins, self.start, 3 * self.replicas, fresh
+            )
+            try:
+                return self._advice(search, plain, best, final, PILOT)
+            except DivergenceError:
+                top = max(plain.stepsizes[-1], best.stepsizes[-1]) / 2
+
+    def by_forecast(self) -> Advice:
+        top = self._nonlinear_top()
+        if not isinstance(self.model, QLearning):
+            top /= 4
+        elif self.model.noise_variances.any():
+            top /= 2
+        errors = ForecastErrors(self.model, self.steps, self.burn_ins, self.start, 1.01 * top)
+        search = self._search(errors, top)
+        plain, best = self._plans(search, search.scan(np.array([top])))
+        return self._advice(search, plain, best, errors, FORECAST)
+
+    def _nonlinear_top(self) -> float:
+        is_q = isinstance(self.model, QLearning)
+        return 1.0 if is_q else _SHARE_OF_LIMIT * speed_and_limit(self.model)[1]
+
+    def _search(self, predictor: Predictor, highest: float) -> Search:
+        if isinstance(self.model, QLearning):
+            speed = self.model.visitation.max()
+        else:
+            speed = 1 / highest if np.isfinite(highest) else np.linalg.norm(self.model.drift, 2)
+        return Search(predictor, min(_STANDING_STILL / (speed * self.steps), highest), highest)
+
+    def _plans(self, search: Search, scanned: Plan) -> tuple[Plan, Plan]:
+        if not np.isfinite(scanned.risk):
+            raise DivergenceError(
+                "the iterates diverge from this start at every stepsize tried; begin nearer to θ*"
+            )
+        plain = search.polish(scanned)
+        has_kinks = self.model.is_kinked or isinstance(self.model, QLearning)
+        best = search.extrapolate(plain, _ANY_ORDERS if has_kinks else _WHOLE_ORDERS)
+        return _rounded(plain), _rounded(best)
+
+    def _advice(
+        self, search: Search, plain: Plan, best: Plan, final: Predictor, method: str
+    ) -> Advice:
+        if isinstance(final, PilotErrors):
+            final.errors(np.union1d(plain.stepsizes, best.stepsizes))
+        plain_rmse, rmse = _rmse(final, plain), _rmse(final, best)
+        if plain_rmse[0] <= rmse[0] or plain.base[0] < 100 * search.lowest:
+            best, rmse = plain, plain_rmse
+        notes = []
+        if not best.cancel:
+            notes.append(
+                "No extrapolation: a further stepsize would save less than 2% of the RMSE."
+            )
+        if best.base[0] < 100 * search.lowest:
+            notes.append("The start is nearer to θ* than these samples can get, so hardly move.")
+        return Advice(
+            stepsizes=best.stepsizes,
+            weights=best.weights,
+            cancel=best.cancel,
+            burn_in=best.burn_in,
+            predicted_rmse=rmse[0],
+            standard_error=rmse[1],
+            plain_stepsize=plain.stepsizes[0],
+            plain_burn_in=plain.burn_in,
+            plain_rmse=plain_rmse[0],
+            steps=self.steps,
+            method=method,
+            notes=tuple(notes),
+            _chart=_chart(search, best, rmse[0]),
+        )
+
+
+def _burn_ins(*plans: Plan) -> Indices:
+    return np.unique([plan.burn_in for plan in plans])
+
+
+def _rounded(plan: Plan) -> Plan:
+    """Return the plan in digits that a person would type."""
+    return replace(plan, base=np.array([float(f"{s:.3g}") for s in plan.base]))
+
+
+def _rmse(predictor: Predictor, plan: Plan) -> tuple[float, float]:
+    """Return the predicted RMSE and its standard error."""
+    column = int(np.searchsorted(predictor.burn_ins, plan.burn_in))
+    mse = plan.weights @ predictor.gram(plan.stepsizes)[column] @ plan.weights
+    rmse = float(np.sqrt(max(mse, 0)))
+    if not isinstance(predictor, PilotErrors) or not rmse:
+        return rmse, 0.0
+    errors = np.tensordot(plan.weights, predictor.errors(plan.stepsizes)[:, :, column], 1)
+    squares = (errors**2).sum(axis=1)
+    return rmse, float(squares.std(ddof=1) / np.sqrt(len(squares)) / (2 * rmse))
+
+
+def _chart(search: Search, best: Plan, rmse: float) -> Chart:
+    curves = []
+    for cancel in sorted({(), best.cancel}):
+        plans = search.tried(cancel)
+        label = "extrapolated" if cancel else "plain average"
+        curves.append(Curve(label, [p.base[0] for p in plans], [p.risk**0.5 for p in plans]))
+    curves.append(Curve("advice", best.base[:1], [rmse], style="points"))
+    return Chart(
+        curves, x_label="smallest α", y_label="predicted RMSE", x_scale="log", y_scale="log"
+    )

@@ -1,0 +1,220 @@
+"""Judge a user's extrapolation weights, by algebra and on a model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import sympy
+
+from satheory.checks.chart import Chart, Curve
+from satheory.checks.verdict import Verdict, overall
+from satheory.core.arrays import Array, Seed
+from satheory.display.result import Result, Summary, Table
+from satheory.models.base import Model
+from satheory.richardson.conditions import nearest_weights
+from satheory.richardson.digits import PrintedWeights, find_misprint, find_near_miss
+from satheory.richardson.terms import (
+    Node,
+    Term,
+    as_nodes,
+    as_terms,
+    monomials,
+    node_text,
+    powers,
+    term_text,
+    unwrapped,
+)
+from satheory.richardson.weights import Extrapolation, short_formula
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from satheory.richardson.remainder import Remainder
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class WeightCheck(Result):
+    """What a set of weights does to a bias Σ cₚαᵖ.
+
+    Attributes
+    ----------
+    consistent
+        Whether the weights sum to one, to the digits given.
+    cancelled, leading_order
+        The orders that they cancel, and the first that they leave, or None. For two timescales
+        an order is the pair of exponents of α and β.
+    leading_coefficient
+        Σ wₖrₖᵖ at the leading order: the factor on that term of the plain average's bias.
+    amplification
+        ‖w‖², the factor on the variance when each stepsize has data of its own.
+    nearest
+        The nearest weights that sum to one and cancel exactly what these were meant to.
+    misprint
+        Why the weights look mistyped, if they do.
+    remainder
+        With a model, the bias that the nearest valid weights leave on it.
+    verdict
+        "refuted" if the weights do not sum to one or look mistyped; else the remainder's.
+    """
+
+    weights: Array
+    consistent: bool
+    cancelled: tuple[Any, ...]
+    leading_order: Any
+    leading_coefficient: float | None
+    amplification: float
+    nearest: Extrapolation
+    misprint: str
+    remainder: Remainder | None
+    verdict: Verdict
+
+    def summary(self) -> Summary:
+        leading = "none among the orders tried"
+        if self.leading_order is not None:
+            leading = f"{term_text(self.leading_order)}, times {self.leading_coefficient:.6g}"
+        facts = {
+            "verdict": self.verdict,
+            "sum to one": "yes" if self.consistent else f"no: off by {self.weights.sum() - 1:+.3g}",
+            "cancel": ", ".join(map(term_text, self.cancelled)) or "nothing",
+            "leading order left": leading,
+            "amplification ‖w‖²": self.amplification,
+        }
+        rows = [
+            [node_text(ratio), f"{given:.10g}", f"{float(valid):.10g}", short_formula(valid)]
+            for ratio, given, valid in zip(
+                self.nearest.ratios, self.weights, self.nearest.weights, strict=True
+            )
+        ]
+        tables = [Table(["ratio", "weight", "nearest valid", "exactly"], rows)]
+        notes = [self.misprint] if self.misprint else []
+        if self.remainder is not None:
+            measured = self.remainder.summary()
+            facts |= measured.facts
+            tables += measured.tables
+            notes += measured.notes
+        return Summary("Extrapolation weights", facts, tables, notes)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the bias left on the model; without one, the factor Σ wₖrₖᵖ on each order p."""
+        if self.remainder is not None:
+            return self.remainder.plot(ax)
+        ratios = np.array(self.nearest.ratios, dtype=float).reshape(len(self.weights), -1)
+        orders = np.linspace(0, max([1, *map(np.sum, self.cancelled)]) + 0.5, 200)
+        curves = [
+            Curve(f"terms in {letter}", orders, self.weights @ column[:, None] ** orders)
+            for letter, column in zip("αβ", ratios.T, strict=False)
+        ]
+        curves.append(Curve("cancelled", orders, 0 * orders, style="dotted"))
+        return Chart(curves, x_label="order p", y_label="factor on the term").plot(ax)
+
+
+def check_weights(
+    weights: Any,
+    ratios: Any,
+    model: Model | None = None,
+    *,
+    orders: Any = None,
+    stepsize: Any = None,
+    rng: Seed = 0,
+) -> WeightCheck:
+    """Check Σ wₖ = 1, and find the orders p with Σ wₖrₖᵖ = 0.
+
+    Parameters
+    ----------
+    weights
+        Numbers or text: ``"4+2*sqrt(2)"``, ``"-1/3"``, ``6.8284``. A decimal stands for all that
+        rounds to it; pass text to keep trailing zeros.
+    ratios
+        The multiples rₖ of the base stepsize, or pairs for two timescales.
+    model
+        If given, the bias that remains on it is measured down a ladder of stepsizes, exactly for
+        a linear model and otherwise by a few seconds of simulation.
+    orders
+        The orders to try: by default 1/2, 1, 3/2, …, and with pairs α, β, α², αβ, ….
+    stepsize
+        The base stepsize that you mean to use on ``model``, to have its multiples checked for
+        stability.
+
+    Examples
+    --------
+    >>> check = check_weights([6.8284, -8.2426, 2.4142], [1, 2, 4])
+    >>> check.consistent, check.cancelled, check.leading_order, round(check.amplification)
+    (True, (0.5, 1.0), 1.5, 120)
+    >>> print(check_weights("6.8248, -8.2426, 2.4142", [1, 2, 4]).misprint)
+    The weight 6.8248 at ratio 1 looks mistyped: with 6.82843 they sum to one and cancel α^(1/2), α.
+    """
+    printed, nodes = PrintedWeights.read(weights), as_nodes(ratios)
+    if len(printed.values) != len(nodes):
+        raise ValueError(f"there are {len(printed.values)} weights for {len(nodes)} ratios")
+    if model is None and stepsize is not None:
+        raise ValueError("stepsize is checked for stability on a model, so give one")
+    terms = _default_terms(nodes) if orders is None else as_terms(orders, nodes, "orders")
+    terms.sort(key=lambda term: (sum(term), term[0]))
+    consistent, cancelled = printed.judge(nodes, terms)
+    nearest, misprint = _nearest_valid(printed, nodes, terms, consistent, cancelled)
+    verdicts = [Verdict.SUPPORTED if consistent and not misprint else Verdict.REFUTED]
+
+    remainder = None
+    if model is not None:
+        # The simulation engine takes a second to import.
+        from satheory.richardson.remainder import measure_remainder
+
+        remainder = measure_remainder(nearest, model, stepsize, rng)
+        verdicts.append(remainder.verdict)
+
+    given = np.array(printed.values, dtype=float)
+    leading = next((term for term in terms if term not in cancelled), None)
+    return WeightCheck(
+        weights=given,
+        consistent=consistent,
+        cancelled=unwrapped(cancelled, float),
+        leading_order=leading and unwrapped([leading], float)[0],
+        leading_coefficient=leading and float(given @ np.array(powers(nodes, leading), float)),
+        amplification=float(given @ given),
+        nearest=nearest,
+        misprint=misprint,
+        remainder=remainder,
+        verdict=overall(verdicts),
+    )
+
+
+def _default_terms(nodes: Sequence[Node]) -> list[Term]:
+    """Return enough orders that n weights cannot cancel every whole one."""
+    if len(nodes[0]) == 2:
+        return monomials(range(1, min(max(len(nodes), 2), 6) + 1))
+    return [(sympy.Rational(k, 2),) for k in range(1, 2 * max(len(nodes), 4) + 1)]
+
+
+def _nearest_valid(
+    printed: PrintedWeights,
+    nodes: Sequence[Node],
+    terms: Sequence[Term],
+    consistent: bool,
+    cancelled: list[Term],
+) -> tuple[Extrapolation, str]:
+    """Return the scheme that the weights stand for, and what looks mistyped."""
+
+    def scheme(meant: list[Term], origin: Sequence[sympy.Expr]) -> Extrapolation:
+        weights = nearest_weights(nodes, meant, origin)
+        return Extrapolation(unwrapped(nodes), unwrapped(meant), weights)
+
+    def effect(meant: list[Term]) -> str:
+        return f"sum to one and cancel {', '.join(map(term_text, meant))}."
+
+    misprint = None if consistent else find_misprint(printed, nodes, terms)
+    repaired = misprint[1] if misprint else cancelled
+    near = find_near_miss(printed, nodes, terms) if printed.slack.any() else None
+    if near and len(near) > len(repaired) and not set(near) <= set(cancelled):
+        message = f"The weights look mistyped: within 1% lie weights that {effect(near)}"
+        return scheme(near, printed.values), message
+    if misprint is None or len(repaired) < len(cancelled):
+        return scheme(cancelled, printed.values), ""
+    index = misprint[0]
+    valid = scheme(repaired, printed.repaired(index).values)
+    return valid, (
+        f"The weight {float(printed.values[index]):.10g} at ratio {node_text(nodes[index])} looks "
+        f"mistyped: with {float(valid.weights[index]):.6g} they {effect(repaired)}"
+    )

@@ -1,0 +1,156 @@
+"""Three ways to predict the error of tail averages: exact moments, a pilot run, a forecast."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from scipy import sparse
+
+from satheory.core.arrays import Array, Indices
+from satheory.core.errors import DivergenceError
+from satheory.core.linalg import Solver
+from satheory.models.base import Model
+from satheory.models.q_learning import QLearning
+from satheory.simulation.simulate import record
+from satheory.theory.averages import TailAverages
+from satheory.theory.closure import QLearningClosure, kinked_closure
+from satheory.theory.forecast import forecast_bias
+from satheory.theory.mean_path import MeanPath
+
+_LANES = 4
+_LARGEST_CORRELATED = 150
+_PROBES = 512
+_TRANSIENT_ERROR = 0.3
+
+
+def _key(stepsize: Array) -> Array:
+    """Round away the last bits, so that a stepsize reached twice is solved once."""
+    return np.asarray(stepsize, dtype=np.float32).astype(float)
+
+
+class ExactErrors:
+    """The exact finite-time moments of a linear model; see `TailAverages` for ``rough``."""
+
+    doubt = 0.002
+    strides: tuple[float, ...] = (2, 1, 0.5, 0.25)
+
+    def __init__(
+        self, model: Model, steps: int, burn_ins: Indices, start: Array, *, rough: bool = False
+    ) -> None:
+        self.burn_ins = burn_ins
+        self._averages = TailAverages(
+            model, steps=steps, burn_ins=burn_ins, start=start, rough=rough
+        )
+
+    def gram(self, stepsizes: Array) -> Array:
+        return self._averages.gram(_key(stepsizes))
+
+
+class PilotErrors:
+    """Replicas of the whole run. Every stepsize sees the same data, whenever it is asked for."""
+
+    doubt = 0.02
+    strides: tuple[float, ...] = (1, 0.5)
+
+    def __init__(
+        self, model: Model, steps: int, burn_ins: Indices, start: Array, replicas: int, seed: int
+    ) -> None:
+        self.model, self.burn_ins, self.start = model, burn_ins, start
+        self.steps, self.replicas, self.seed = steps, replicas, seed
+        self._errors: dict[float, Array | DivergenceError] = {}
+
+    def errors(self, stepsizes: Array) -> Array:
+        """Return θ̄ − θ* as ``[stepsize, replica, burn-in, coordinate]``."""
+        wanted = _key(stepsizes).tolist()
+        if missing := [stepsize for stepsize in wanted if stepsize not in self._errors]:
+            # Four stepsizes cost the same as one, and the search will ask for the neighbours.
+            spare = (min(missing) / 2**k for k in range(1, 4 * _LANES))
+            self._run([*missing, *(s for s in spare if s not in self._errors)][:_LANES])
+        found = [self._errors[stepsize] for stepsize in wanted]
+        for errors in found:
+            if isinstance(errors, DivergenceError):
+                raise errors
+        return np.array(found)
+
+    def _run(self, stepsizes: list[float]) -> None:
+        stops = np.append(self.burn_ins, self.steps)
+        lanes = np.resize(stepsizes, _LANES)
+        try:
+            _, sums = record([self.model], lanes, stops, self.replicas, self.seed, self.start)[0]
+        except DivergenceError as error:
+            *smaller, largest = sorted(stepsizes)
+            self._errors[largest] = error
+            if smaller:
+                self._run(smaller)
+            return
+        tails = np.cumsum(sums[:, :, :0:-1], axis=2)[:, :, ::-1]
+        averages = tails / (self.steps - self.burn_ins)[:, None]
+        self._errors.update(zip(stepsizes, averages - self.model.fixed_point, strict=False))
+
+    def gram(self, stepsizes: Array) -> Array:
+        errors = self.errors(stepsizes)
+        return np.einsum("krbi,lrbi->bkl", errors, errors) / self.replicas
+
+
+class ForecastErrors:
+    """For long runs: the noise-free transient, the forecast bias, and a linear model's variance."""
+
+    doubt = 0.03
+    strides: tuple[float, ...] = (1, 0.5)
+
+    def __init__(
+        self, model: Model, steps: int, burn_ins: Indices, start: Array, highest: float
+    ) -> None:
+        self.steps, self.burn_ins = steps, burn_ins
+        self._path = MeanPath(model, start, horizon=highest * steps)
+        self._bias = cache(_bias_forecast(model))
+        self._variance = _variance_forecast(model, steps, burn_ins)
+
+    def gram(self, stepsizes: Array) -> Array:
+        alphas = _key(stepsizes)
+        transients = np.array(
+            [self._path.average(a * self.burn_ins, a * self.steps) for a in alphas]
+        )
+        means = np.array([self._bias(alpha) for alpha in alphas])[:, None] + transients
+        # Noise changes the transient, so it cannot be counted on to offset the bias.
+        unsure = np.einsum("kbi,kl->bkl", (_TRANSIENT_ERROR * transients) ** 2, np.eye(len(alphas)))
+        return np.einsum("kbi,lbi->bkl", means, means) + unsure + self._variance(alphas)
+
+
+def _bias_forecast(model: Model) -> Callable[[float], Array]:
+    if isinstance(model, QLearning):
+        return QLearningClosure(model, correlated=model.dimension <= _LARGEST_CORRELATED).bias
+    if model.is_kinked:
+        coefficient = forecast_bias(model, 1.0)
+        return lambda stepsize: stepsize**0.5 * coefficient
+    return lambda stepsize: forecast_bias(model, stepsize)
+
+
+def _variance_forecast(model: Model, steps: int, burn_ins: Indices) -> Callable[[Array], Array]:
+    if isinstance(model, QLearning):
+        limit = _q_learning_variance(model)
+    elif model.is_kinked:
+        response = np.linalg.inv(kinked_closure(model)[1])
+        limit = np.trace(response @ model.noise_covariance @ response.T)
+    else:
+        linear = TailAverages(
+            model.linearized(), steps=steps, burn_ins=burn_ins, start=model.fixed_point
+        )
+
+        def variance(stepsizes: Array) -> Array:
+            gains = [model.gains(stepsize) for stepsize in stepsizes]
+            blocks = [[linear.covariance(one, other) for other in gains] for one in gains]
+            return np.einsum("klbii->bkl", np.array(blocks))
+
+        return variance
+    return lambda _: (limit / (steps - burn_ins))[:, None, None]
+
+
+def _q_learning_variance(model: QLearning) -> float:
+    """Return Tr L⁻¹ΣL⁻ᵀ with ties shared evenly; for many pairs, from fixed random probes."""
+    d, policy = model.dimension, model.field.policy_matrix(model.field.even_weights)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (d, _PROBES))
+    probes = np.eye(d) if d <= _PROBES else signs / _PROBES**0.5
+    kicks = (np.sqrt(model.noise_variances) / model.visitation)[:, None] * probes
+    solver = Solver(sparse.eye_array(policy.shape[0]) - policy @ model.backup)
+    return float(((kicks + model.backup @ solver.solve(policy @ kicks)) ** 2).sum())

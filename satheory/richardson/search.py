@@ -1,0 +1,156 @@
+"""The search for the stepsizes, scheme and burn-in of least predicted error."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from satheory.core.arrays import Array, Indices
+from satheory.core.errors import DivergenceError, OutsideTheoryError
+
+WORTHWHILE_GAIN = 0.02
+"""The share of the RMSE that one more stepsize must save."""
+
+Orders = tuple[float, ...]
+
+_PAIR_MOVES = [[-1, -1], [1, 1], [0, 1], [-1, 0], [1, 0], [0, -1]]
+_SMALLEST_GAIN = 1e-3
+_CLEARLY_WORSE = 1.5
+_MOST_MOVES = 40
+
+
+class Predictor(Protocol):
+    """Predicts the errors of one model's tail averages, for one start and number of steps.
+
+    Attributes
+    ----------
+    doubt
+        The relative error to allow for in each average's prediction. It keeps the advice from
+        resting on a cancellation that the predictor cannot resolve.
+    strides
+        The moves of the search, in octaves of the stepsize.
+    """
+
+    burn_ins: Indices
+    doubt: float
+    strides: tuple[float, ...]
+
+    def gram(self, stepsizes: Array) -> Array:
+        """Return ``[burn-in, k, l]`` = E⟨θ̄ₖ − θ*, θ̄ₗ − θ*⟩."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Tail averages at ``base`` × (1, 2, 4, …), combined to cancel the orders in ``cancel``.
+
+    ``base`` holds α, or α and β. ``risk`` is the MSE with the allowance for doubt.
+    """
+
+    base: Array
+    cancel: Orders
+    burn_in: int = 0
+    risk: float = np.inf
+
+    @property
+    def stepsizes(self) -> Array:
+        """``[stepsize]``, or ``[stepsize, 2]`` for two timescales."""
+        stepsizes = np.outer(self._ratios, self.base)
+        return stepsizes[:, 0] if len(self.base) == 1 else stepsizes
+
+    @property
+    def weights(self) -> Array:
+        """The weights of `extrapolation`, without the second that importing sympy takes."""
+        rows = self._ratios ** np.array([0, *self.cancel])[:, None]
+        return np.linalg.inv(rows)[:, 0]
+
+    @property
+    def _ratios(self) -> Array:
+        return 2.0 ** np.arange(len(self.cancel) + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Searches the stepsizes from ``lowest`` to ``highest``, with α ≤ β for two timescales."""
+
+    predictor: Predictor
+    lowest: float
+    highest: float
+    _plans: list[Plan] = field(default_factory=list)
+
+    def plan_at(self, base: Array, cancel: Orders = ()) -> Plan:
+        """Return the plan with the best burn-in. Its risk is infinite where it cannot run."""
+        plan, slack = Plan(base, cancel), 1 + 1e-9
+        allowed = self.lowest <= base[0] <= slack * base[-1]
+        if not allowed or plan.stepsizes.max() > slack * self.highest:
+            return plan
+        try:
+            gram = self.predictor.gram(plan.stepsizes)
+        except (DivergenceError, OutsideTheoryError):
+            return plan
+        w = plan.weights
+        risks = (
+            np.abs(gram @ w @ w) + self.predictor.doubt**2 * np.abs(gram.diagonal(0, 1, 2)) @ w**2
+        )
+        best = int(np.argmin(risks))
+        self._plans.append(
+            Plan(base, cancel, int(self.predictor.burn_ins[best]), float(risks[best]))
+        )
+        return self._plans[-1]
+
+    def tried(self, cancel: Orders) -> list[Plan]:
+        """Return this scheme's best plan at each α that was tried, in increasing order."""
+        plans = sorted((p for p in self._plans if p.cancel == cancel), key=lambda p: p.base[0])
+        groups = itertools.groupby(plans, key=lambda plan: np.float32(plan.base[0]))
+        return [least(group) for _, group in groups]
+
+    def scan(self, guess: Array) -> Plan:
+        """Return the best plain average among multiples of ``guess``, until they are clearly worse."""
+        best, factor = self.plan_at(guess), 2.0 ** self.predictor.strides[0]
+        base = guess
+        while np.isfinite(best.risk):
+            plan = self.plan_at(base := base * factor)
+            if plan.risk >= _CLEARLY_WORSE * best.risk:
+                break
+            best = least([best, plan])
+        base = guess
+        while (base := base / factor)[0] >= self.lowest:
+            plan = self.plan_at(base)
+            if np.isfinite(best.risk) and plan.risk >= _CLEARLY_WORSE * best.risk:
+                break
+            best = least([best, plan])
+        return best
+
+    def polish(self, plan: Plan) -> Plan:
+        """Move the base stepsize, by ever smaller strides, for as long as that helps."""
+        moves = [[-1], [1]] if len(plan.base) == 1 else _PAIR_MOVES
+        plan = self.plan_at(plan.base, plan.cancel)
+        for stride in self.predictor.strides:
+            for _ in range(_MOST_MOVES):
+                bases = plan.base * 2.0 ** (stride * np.array(moves))
+                trials = (self.plan_at(base, plan.cancel) for base in bases)
+                better = next(
+                    (t for t in trials if t.risk < plan.risk * (1 - _SMALLEST_GAIN)), None
+                )
+                if better is None:
+                    break
+                plan = better
+        return plan
+
+    def extrapolate(self, plain: Plan, schemes: Sequence[Orders]) -> Plan:
+        """Return the best plan among ``schemes``; ``plain`` unless more stepsizes are worthwhile."""
+        best = latest = plain
+        for _, group in itertools.groupby(schemes, key=len):
+            bases = np.outer(2.0 ** np.arange(-1, 3 if latest.cancel else 5), latest.base)
+            latest = least(self.plan_at(base, cancel) for cancel in group for base in bases)
+            if latest.risk < best.risk:
+                latest = self.polish(latest)
+            if latest.risk < best.risk * (1 - WORTHWHILE_GAIN) ** 2:
+                best = latest
+        return best
+
+
+def least(plans: Iterable[Plan]) -> Plan:
+    """Return the first plan of least risk."""
+    return min(plans, key=lambda plan: plan.risk)
