@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from satheory.core.arrays import as_count
+from satheory.core.arrays import Array, as_count
 from satheory.models.nonlinear.callable_model import CallableSA
 from satheory.models.nonlinear.model import NonlinearSA
 from satheory.models.nonlinear.tape import Node, Tape
@@ -57,7 +57,8 @@ def _formula_program(model: FormulaSA) -> Program:
         *tape.outputs,
         *(a for n, m in zip(tape.nodes, tape.moves, strict=True) if m for a in n.arguments),
     }
-    columns, place = [], {}
+    columns: list[Array] = []
+    place = {}
     for position, node in enumerate(tape.nodes):
         if not tape.moves[position] and not tape.is_random[position]:
             place[position] = writer.number(values[position])

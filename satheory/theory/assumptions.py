@@ -109,14 +109,16 @@ def _one_timescale(model: Model) -> list[_Finding]:
     return [*findings, _coverage(model)] if isinstance(model, QLearning) else findings
 
 
-def _contraction(model: Any) -> _Finding:
+def _mean(model: Any) -> Any:
+    return model.mean_estimates if isinstance(model, CallableSA) else model.field
+
+
+def _contraction(model: Model) -> _Finding:
     certificate = contraction_certificate(model)
     if certificate.certified:
         return HOLDS, certificate.reason
-    if isinstance(model, NonlinearSA):
-        mean = model.mean_estimates if isinstance(model, CallableSA) else model.field
-        if reason := against_contraction(model, mean):
-            return FAILS, reason
+    if isinstance(model, NonlinearSA) and (reason := against_contraction(model, _mean(model))):
+        return FAILS, reason
     return NOT_CERTIFIED, certificate.reason
 
 
@@ -150,7 +152,8 @@ def _is_lipschitz(model: Any) -> bool:
         return False
     if not isinstance(model.noise, Gaussian):
         return True
-    ranges, is_affine = SlopeBounds(tape, None, d).ranges, []
+    ranges = SlopeBounds(tape, None, d).ranges
+    is_affine: list[bool] = []
     for node, is_random, (low, high) in zip(tape.nodes, tape.is_random, ranges, strict=True):
         of_affine = all(is_affine[a] for a in node.arguments)
         is_affine.append(node.kind in ("sum", "noise", "variable") and of_affine)
@@ -184,9 +187,9 @@ def _linearization(model: Any) -> _Finding:
         if model.mean_estimates.differences.is_twice_differentiable:
             return HOLDS, "first and second differences settle at θ* (numerical evidence)"
         return NOT_CERTIFIED, "first differences settle at θ*, but second differences do not"
-    if model.field.smoothness == "differentiable":
+    if _mean(model).smoothness == "differentiable":
         return FAILS, "the mean operator is differentiable at θ*, but its curvature is unbounded"
-    if model.field.smoothness == "quadratic remainder":
+    if _mean(model).smoothness == "quadratic remainder":
         return HOLDS, "the remainder is quadratic, though there is no second derivative"
     return HOLDS, "the mean operator is twice differentiable at θ*"
 

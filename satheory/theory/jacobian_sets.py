@@ -17,7 +17,7 @@ Interval = tuple[Any, Any]
 
 @dataclass(frozen=True, eq=False)
 class JacobianSet:
-    """centre + Σ column ⊗ conv(rows), over the pairs (``column[i]``, ``rows[m, j]``) of ``terms``."""
+    """centre + Σ column ⊗ conv(rows), over the ``terms`` (``column[i]``, ``rows[m, j]``)."""
 
     centre: Array
     terms: list[tuple[Array, Array]]
@@ -114,7 +114,7 @@ class SlopeBounds:
 
     @np.errstate(all="ignore")
     def gradients(self, position: int) -> Array | None:
-        """Return ``[vertex, outcome, j]``, whose hull holds the node's gradient, if one is found."""
+        """Return ``[vertex, outcome, j]`` whose hull holds the node's gradient, or None."""
         if position not in self.known:
             found = self._gradients(position)
             self.known[position] = found if found is not None and np.isfinite(found).all() else None

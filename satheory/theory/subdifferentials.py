@@ -226,6 +226,6 @@ def _measured_factor(model: Model, H: DirectionalDerivative, i: int, sign: int) 
         return sign * (field(y)[:, i] + y[:, i]) / size
 
     error = (np.abs(function(probes) - sign * values / size) + errors / size).max()
-    options = {"tolerance": 2 * error + 1e-7, "gradient": None, "is_polytope": False}
-    shape = Minorants(function, partial(searched_dip, function), d, **options)
+    deepest, tolerance = partial(searched_dip, function), 2 * error + 1e-7
+    shape = Minorants(function, deepest, d, tolerance=tolerance, gradient=None, is_polytope=False)
     return _Factor(np.arange(d), np.full(d, sign * size), shape)

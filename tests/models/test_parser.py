@@ -78,9 +78,7 @@ def _grow(children):
     return st.one_of(
         st.builds(lambda a, b: (f"({a[0]} - {b[0]})", a[1] - b[1]), children, children),
         st.builds(lambda a, b: (f"{a[0]} * {b[0]}", a[1] * b[1]), children, children),
-        st.builds(
-            lambda a, b: (f"max({a[0]}, {b[0]})", max(a[1], b[1])), children, children
-        ),
+        st.builds(lambda a, b: (f"max({a[0]}, {b[0]})", max(a[1], b[1])), children, children),
         st.builds(lambda a: (f"-abs({a[0]})^2", -(a[1] ** 2)), children),
         st.builds(lambda a: (f"atan({a[0]})", math.atan(a[1])), children),
     )
@@ -88,9 +86,7 @@ def _grow(children):
 
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(
-    st.recursive(
-        st.sampled_from([("x", 0.7), ("2", 2.0), ("-.25", -0.25)]), _grow, max_leaves=8
-    )
+    st.recursive(st.sampled_from([("x", 0.7), ("2", 2.0), ("-.25", -0.25)]), _grow, max_leaves=8)
 )
 def test_value_agrees_with_floating_point(case):
     text, value = case

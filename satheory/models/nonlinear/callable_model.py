@@ -12,10 +12,11 @@ from satheory.core.errors import OutsideTheoryError
 from satheory.models.base import Model
 from satheory.models.nonlinear import writers
 from satheory.models.nonlinear.callable_field import CallableField, Writer
-from satheory.models.nonlinear.estimates import Estimates, gaussian_rule
+from satheory.models.nonlinear.estimates import Estimates
 from satheory.models.nonlinear.homogeneous import probe_directions
 from satheory.models.nonlinear.model import NonlinearSA, centred, no_curvature
 from satheory.models.nonlinear.quadrature import Rule
+from satheory.models.nonlinear.random_rules import gaussian_rule
 from satheory.noise.finite import FiniteNoise
 from satheory.noise.gaussian import Gaussian
 
@@ -61,9 +62,9 @@ class CallableSA(NonlinearSA):
         means = self.mean_estimates.replicates(points.reshape(-1, self.dimension))
         return means.mean(axis=0).reshape(points.shape)
 
-    def sampled_field(self, theta: Array) -> Array:
+    def sampled_field(self, theta: Array, draws: Array | None = None) -> Array:
         estimates = self.estimates
-        return estimates.field(theta[None], estimates.rough_rule[0])[0]
+        return estimates.field(theta[None], estimates.rough_rule[0] if draws is None else draws)[0]
 
     @property
     def slowest_rate(self) -> float:
@@ -72,23 +73,18 @@ class CallableSA(NonlinearSA):
     @property
     def is_kinked(self) -> bool:
         _ = self.fixed_point
-        return self.mean_estimates.differences.jacobian is None
+        return self.mean_estimates.differences.is_kinked
 
     def _mean_jacobian(self) -> Array:
-        return self._jacobian_with_error()[0]
+        return self.mean_estimates.differences.slopes[0]
 
     @property
     def drift_error(self) -> Array:
         """An estimated bound on the error of each entry of L."""
-        _ = self.drift
-        value, error = self._jacobian_with_error()
-        around = self.mean_estimates.differences
-        # An error in θ* moves L by about this much, if L varies no faster than on that scale.
-        shift = (self.fixed_point_error / around.scale).max()
-        return error + shift * np.abs(value).max(axis=1, keepdims=True)
-
-    def _jacobian_with_error(self) -> tuple[Array, Array]:
-        return self.mean_estimates.differences.jacobian or (np.zeros(0), np.zeros(0))
+        _, mean = self.drift, self.mean_estimates
+        moves = np.vstack([0 * self.fixed_point, self.fixed_point_error, -self.fixed_point_error])
+        here, *nearby = (mean.linearization(self.fixed_point + move).jacobian for move in moves)
+        return mean.differences.slopes[1] + np.abs(nearby - here).max(axis=0)
 
     def curvature(self, covariance: Array) -> Array:
         return self.curvature_with_error(covariance)[0]
@@ -107,8 +103,8 @@ class CallableSA(NonlinearSA):
         return not self.is_kinked and self.estimates.by_outcome.is_twice_differentiable
 
     def _outcome_jacobians(self) -> Array | None:
-        found = self.estimates.by_outcome.jacobian
-        return None if found is None else found[0]
+        each = self.estimates.by_outcome
+        return None if each.is_kinked else each.slopes[0]
 
     @property
     def equilibrium_noise(self) -> Array:
@@ -139,7 +135,7 @@ class CallableSA(NonlinearSA):
     def _checked_mean(
         self, build: Callable[[Writer], Writer], points: Array, exact: Array, error: Array | float
     ) -> Writer:
-        """Return ``build(mean)`` over the smallest rule with which it is ``exact`` at ``points``."""
+        """Return ``build(mean)`` over the smallest rule that gives ``exact`` at ``points``."""
         estimates, law = self.mean_estimates, self.mean_estimates.law
         sizes = _RULE_SIZES if isinstance(law, Gaussian) else (0,)
         for size in sizes:

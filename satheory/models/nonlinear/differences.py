@@ -89,26 +89,27 @@ class Differences:
         return value * factor, error * factor
 
     @cached_property
-    def jacobian(self) -> tuple[Array, Array] | None:
-        """The Jacobian ``[..., i, j]`` and its error, or None at a kink."""
-        d = len(self.point)
+    def slopes(self) -> tuple[Array, Array]:
+        """The derivatives along the axes, ``[..., i, j]``, and their error."""
+        columns, errors = (np.moveaxis(a, 0, -1) for a in self.along(np.eye(len(self.point)), 1))
+        return np.where(abs(columns) > errors, columns, 0), errors
+
+    @cached_property
+    def is_kinked(self) -> bool:
+        """Whether other directions contradict `slopes` as a Jacobian."""
+        d, (jacobian, errors) = len(self.point), self.slopes
         probes = np.vstack([-np.eye(d), probe_directions(d, 4)]) * self.scale
-        columns, errors = self.along(np.eye(d), 1)
-        values, slack = self.along(probes, 1)
-        slack += np.tensordot(abs(probes), errors + 1e-9 * abs(columns), 1)
-        if not (np.abs(values - np.tensordot(probes, columns, 1)) <= 4 * slack).all():
-            return None
-        return np.moveaxis(np.where(abs(columns) > errors, columns, 0), 0, -1), np.moveaxis(
-            errors, 0, -1
-        )
+        values, slack = (np.moveaxis(a, 0, -1) for a in self.along(probes, 1))
+        slack = slack + (errors + 1e-9 * abs(jacobian)) @ abs(probes.T)
+        return not (np.abs(values - jacobian @ probes.T) <= 4 * slack).all()
 
     @cached_property
     def is_twice_differentiable(self) -> bool:
         """Whether the second differences settle on a quadratic form."""
-        if self.jacobian is None:
+        if self.is_kinked:
             return False
         values, errors = self.along(parallelograms(len(self.point)) * self.scale, 2)
-        slopes = np.abs(self.jacobian[0]) @ self.scale
+        slopes = np.abs(self.slopes[0]) @ self.scale
         largest, error = np.abs(values).max(axis=0), errors.max(axis=0)
         settled = error <= 0.05 * largest + 1e-3 * slopes + 1e3 * self.noise
         return bool(settled.all()) and is_quadratic(values, error)

@@ -1,6 +1,6 @@
 """The mean field of an operator that can only be evaluated, with the error of each estimate."""
 
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from satheory.models.nonlinear.callable_field import CallableField
 from satheory.models.nonlinear.differences import Differences, sampling_error
 from satheory.models.nonlinear.homogeneous import probe_directions
 from satheory.models.nonlinear.quadrature import Rule
+from satheory.models.nonlinear.random_rules import gaussian_rule
 from satheory.models.nonlinear.roots import Linearization
 from satheory.models.nonlinear.tape import EPSILON
 from satheory.noise.gaussian import Gaussian
@@ -18,28 +19,10 @@ _REPLICATES = 8
 _CHUNK_ENTRIES = 2_000_000
 
 
-@cache
-def _balanced_draws(rank: int, count: int, seed: int) -> Array:
-    from scipy.stats import norm, qmc
-
-    half = norm.ppf(qmc.Sobol(rank, rng=seed).random(count // 2).clip(1e-12))
-    whitened = np.linalg.solve(np.linalg.cholesky(half.T @ half / len(half)), half.T).T
-    return np.vstack([whitened, -whitened])
-
-
-def gaussian_rule(law: Gaussian, count: int, seed: int = 0) -> Rule:
-    """Return at least ``count`` scrambled Sobol points, with the first three moments made exact."""
-    rank = law.factor.shape[1]
-    if rank == 0 or count == 1:
-        return law.mean[None], np.ones(1)
-    count = max(count, 4 << rank.bit_length())
-    return law.mean + _balanced_draws(rank, count, seed) @ law.factor.T, np.full(count, 1 / count)
-
-
 class Estimates:
     """E g(θ, w) over a finite rule, or a `Gaussian`.
 
-    One Gaussian direction is integrated adaptively, and more by replicated quasi-Monte Carlo.
+    One Gaussian direction is integrated adaptively, and more by independent randomised rules.
     """
 
     def __init__(self, field: CallableField, law: Rule | Gaussian, dimension: int) -> None:
@@ -49,7 +32,8 @@ class Estimates:
     @cached_property
     def rough_rule(self) -> Rule:
         """The finite law itself, or a few points that stand for the Gaussian."""
-        return gaussian_rule(self.law, 64) if isinstance(self.law, Gaussian) else self.law
+        count = 32 if self.is_adaptive else 256
+        return gaussian_rule(self.law, count) if isinstance(self.law, Gaussian) else self.law
 
     def rules(self, theta: Array, *, squares: bool = False) -> list[Rule]:
         """Return independent rules for the mean of g(θ, ·), and perhaps of its ``squares``."""
@@ -96,7 +80,7 @@ class Estimates:
         sizes = (
             weights @ np.abs(values) + np.abs(theta) + np.abs(np.nan_to_num(jacobian)) @ abs(theta)
         )
-        accuracy = 4 * quadrature.TOLERANCE * (self.is_adaptive and not roughly)
+        accuracy = quadrature.ACCURACY * (isinstance(self.law, Gaussian) and not roughly)
         error = 4 * EPSILON * sizes + accuracy * (weights @ np.abs(values - value))
         return Linearization(value, error, jacobian)
 
@@ -119,7 +103,7 @@ class Estimates:
     def differences(self) -> Differences:
         """The derivatives of the mean field at the root."""
         point, uncertainty, jacobian = self.root
-        spread = self.field(point[None], self.rough_rule[0])[0].std(axis=0)
+        spread = self.rough_rule[1] @ np.abs(self._each_outcome(point[None])[0, 0])
         steepness, largest = np.abs(jacobian).max(axis=1), 1 + np.abs(point)
         natural = np.divide(spread, steepness, out=largest.copy(), where=spread * steepness > 0)
         scale = np.clip(natural, 1e-3 * np.abs(point), largest) / 8
@@ -133,8 +117,8 @@ class Estimates:
     def slowest_rate(self) -> float:
         """The least decay rate near the root; an error if the root is flat or unstable."""
         around = self.differences
-        if around.jacobian is not None:
-            return roots.slowest_rate(self.linearization, self.root, [around.jacobian[0]])
+        if not around.is_kinked:
+            return roots.slowest_rate(self.linearization, self.root, [around.slopes[0]])
         directions = probe_directions(self.dimension, 8)[::2]
         moves = around.scale * directions / np.abs(directions).max(axis=1, keepdims=True)
         nearby = around.point + 1e-3 * moves
@@ -170,4 +154,4 @@ class Estimates:
             estimates.append(values.T @ (weights[:, None] * values))
         mean = np.mean(estimates, axis=0)
         size = np.sqrt(np.outer(np.diag(mean), np.diag(mean)))
-        return mean, sampling_error(np.array(estimates)) + 10 * quadrature.TOLERANCE * size
+        return mean, sampling_error(np.array(estimates)) + quadrature.ACCURACY * size

@@ -87,8 +87,8 @@ class FormulaSA(NonlinearSA):
             return GaussianPart(self.tape, coordinates, self.noise).roughly()
         return FixedPart(self.tape, coordinates, (self.outcome_values, self.noise.stationary))
 
-    def sampled_field(self, theta: Array) -> Array:
-        return self.tape(theta, self.outcomes.rule[0])
+    def sampled_field(self, theta: Array, draws: Array | None = None) -> Array:
+        return self.tape(theta, self.outcomes.rule[0] if draws is None else draws)
 
     @cached_property
     def _at_root(self) -> Sample:
@@ -147,7 +147,7 @@ class FormulaSA(NonlinearSA):
                 return means
         raise OutsideTheoryError(
             "the mean over the Gaussian noise has no short formula (the best is off by "
-            f"{np.nanmax(misfit):.2g}), which the auxiliary recursions need in order to be simulated"
+            f"{np.nanmax(misfit):.2g}), which the auxiliary recursions need"
         )
 
     @property

@@ -21,7 +21,7 @@ _Form = tuple[tuple[int, float], ...]
 
 
 def one_sided_derivative(samples: Sequence[Sample], dimension: int) -> HomogeneousMap:
-    """Return y ↦ lim (f(θ + ty) − f(θ))/t for the sum f of ``samples``; no atoms if it is linear."""
+    """Return y ↦ lim (f(θ + ty) − f(θ))/t for the sum f of ``samples``; no atoms if linear."""
     atoms = _Atoms(dimension)
     entries = []
     for sample in samples:
@@ -42,7 +42,7 @@ def one_sided_derivative(samples: Sequence[Sample], dimension: int) -> Homogeneo
 
 
 class _Atoms:
-    """Collects the maxima and norms met at ties; equal ones share a column, whatever their scale."""
+    """Collects the maxima and norms met at ties; those equal up to scale share a column."""
 
     def __init__(self, dimension: int) -> None:
         self.dimension = dimension

@@ -36,8 +36,8 @@ class NonlinearSA(Model):
         """Whether each T̃(·, w), and not only their mean, is twice differentiable near θ*."""
 
     @abstractmethod
-    def sampled_field(self, theta: Array) -> Array:
-        """Return ``g[e, i]`` at one θ, for every outcome or for a few Gaussian draws."""
+    def sampled_field(self, theta: Array, draws: Array | None = None) -> Array:
+        """Return g(θ, w) for each row w of ``draws``: by default each outcome, or a few normals."""
 
     @abstractmethod
     def _mean_jacobian(self) -> Array:

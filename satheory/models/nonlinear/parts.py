@@ -33,7 +33,7 @@ class Sample:
     @property
     def accuracy(self) -> float:
         """The relative error of a mean, beyond rounding."""
-        return quadrature.TOLERANCE if self.is_continuous else 0.0
+        return quadrature.ACCURACY if self.is_continuous else 0.0
 
     def mean(self, entry: Any) -> float:
         """Return the mean of a number, or of an array over the outcomes."""

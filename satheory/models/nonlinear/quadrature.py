@@ -13,10 +13,12 @@ from satheory.core.arrays import Array, Indices
 from satheory.core.errors import OutsideTheoryError
 
 TOLERANCE = 1e-9
+ACCURACY = 1e-8
+"""The error that is allowed for in a mean, relative to the integrand's spread."""
 MAX_HARD_DIRECTIONS = 3
 MAX_NODES = 20_000_000
 _NODES_A_PANEL = {1: 20, 2: 16, 3: 12}
-_PESSIMISM = {1: 30, 2: 300, 3: 30_000}
+_PESSIMISM = {1: 3, 2: 30, 3: 30_000}
 """A panel's last Legendre terms overstate its error; more directions must rely on that more."""
 _MOST_HALVINGS = 44
 _MOST_PLANES = 24
@@ -62,8 +64,9 @@ def adaptive_rule(
     """Return a rule that integrates ``integrand`` against N(0, I) to about ``TOLERANCE``.
 
     ``integrand(z[node, direction])`` returns values ``[node, component]`` and bounds on their
-    rounding error, at ``cost`` evaluations a node. Panels end at the ``planes`` c + b·z = 0 and wherever those cross, and are
-    halved until the integrand is resolved, which finds the kinks that ``planes`` leaves out.
+    rounding error, at ``cost`` evaluations a node. Panels end at the ``planes`` c + b·z = 0 and
+    wherever those cross, and are halved until the integrand is resolved, which finds the kinks
+    that ``planes`` leaves out.
     """
     dimension = planes.shape[1] - 1
     if dimension > MAX_HARD_DIRECTIONS:

@@ -12,6 +12,7 @@ from satheory.core.linalg import hurwitz_spectrum
 _SAFETY = 8
 _MOST_STEPS = 400
 _FARTHEST = 1e30
+_NEGLIGIBLE = 1e-9
 
 
 class Linearization(NamedTuple):
@@ -136,10 +137,13 @@ def _settle(field: Field, start: Array) -> Root | None:
 
 
 def _polished(theta: Array, here: Linearization) -> Root:
-    reach = np.abs(_inverse(here.jacobian)) @ (np.abs(here.value) + here.error)
-    uncertainty = _SAFETY * np.where(np.isnan(reach), np.inf, reach)
-    is_zero = (np.abs(theta) <= uncertainty) & np.isfinite(uncertainty)
-    return Root(np.where(is_zero, 0.0, theta), uncertainty, here.jacobian)
+    inverse = _inverse(here.jacobian)
+    reach = np.abs(inverse) @ (np.abs(here.value) + here.error)
+    if not np.isfinite(reach).all():
+        return Root(theta, np.full(len(theta), np.inf), here.jacobian)
+    theta = theta - inverse @ here.value
+    is_zero = np.abs(theta) <= np.minimum(_SAFETY * reach, _NEGLIGIBLE)
+    return Root(np.where(is_zero, 0.0, theta), _SAFETY * reach, here.jacobian)
 
 
 def _inverse(matrix: Array) -> Array:

@@ -55,7 +55,7 @@ def custom_step(lanes: int, *, field: Any, dimension: int, width: int, normals: 
 
     @inlined
     def step(
-        theta: Any, total: Any, scratch: Any, alpha: Any, weight: float, datum: Any, tables: Any
+        theta: Any, total: Any, scratch: Any, alpha: Any, weight: int, datum: Any, tables: Any
     ) -> None:
         state, directions = _numbers(theta), _numbers(scratch)
         buffer = advanced(directions, dimension * lanes)

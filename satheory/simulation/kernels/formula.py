@@ -1,7 +1,9 @@
 """The step of a model given by formulas, emitted as straight-line vector code."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 from llvmlite import ir
@@ -11,6 +13,9 @@ from numba.extending import intrinsic
 from satheory.simulation.kernels.dense import move
 from satheory.simulation.kernels.lanes import advanced, inlined
 from satheory.simulation.kernels.vector_math import Vector, elementary, power
+
+_ARITHMETIC = ("sum", "product", "power", "abs", "max", "norm")
+_WIDEST = 8
 
 Instruction = tuple[str, tuple[int, ...], tuple[Any, ...]]
 """A kind, the earlier instructions that it reads, and data.
@@ -38,13 +43,17 @@ def formula_step(
                 return builder.bitcast(start, ir.VectorType(ir.DoubleType(), width).as_pointer())
 
             sources = dict(zip(("variable", "noise", "number"), pointers[:3], strict=True))
-            results: list[Vector] = []
-            for kind, arguments, data in code:
+            results: dict[int, Vector] = {}
+            for batch in _batches(code, lanes):
+                kind, arguments, data = code[batch[0]]
                 if kind in sources:
                     place = address(sources[kind], data[0], lanes if kind == "variable" else 1)
-                    results.append(Vector(builder, builder.load(place, align=8)))
+                    results[batch[0]] = Vector(builder, builder.load(place, align=8))
+                elif kind in _ARITHMETIC:
+                    results[batch[0]] = _arithmetic(kind, arguments, data, results.__getitem__)
                 else:
-                    results.append(_operation(kind, arguments, data, results.__getitem__))
+                    inputs = [results[code[position][1][0]] for position in batch]
+                    results.update(zip(batch, elementary(kind, inputs), strict=True))
             for i, position in enumerate(outputs):
                 builder.store(results[position].widened(lanes), address(pointers[3], i, lanes), 8)
             return context.get_dummy_value()
@@ -53,7 +62,7 @@ def formula_step(
 
     @inlined
     def step(
-        theta: Any, total: Any, scratch: Any, alpha: Any, weight: float, datum: Any, tables: Any
+        theta: Any, total: Any, scratch: Any, alpha: Any, weight: int, datum: Any, tables: Any
     ) -> None:
         if columns:
             evaluate(theta, advanced(tables[1], int(datum[0]) * columns), tables[0], scratch)
@@ -65,7 +74,20 @@ def formula_step(
     return step
 
 
-def _operation(
+def _batches(code: tuple[Instruction, ...], lanes: int) -> list[list[int]]:
+    """Order the instructions so that independent calls of one function can share a vector."""
+    depths: list[int] = []
+    groups: dict[tuple[int, int, str], list[int]] = defaultdict(list)
+    for position, (kind, arguments, data) in enumerate(code):
+        read = [*arguments, *chain(*data[1])] if kind == "sum" else arguments
+        is_call = bool(read) and kind not in _ARITHMETIC
+        depths.append(max((depths[a] for a in read), default=0) + is_call)
+        groups[depths[-1], -1 if is_call else position, kind].append(position)
+    size = max(1, _WIDEST // lanes)
+    return [g[k : k + size] for _, g in sorted(groups.items()) for k in range(0, len(g), size)]
+
+
+def _arithmetic(
     kind: str, arguments: tuple[int, ...], data: tuple[Any, ...], result: Callable[[int], Vector]
 ) -> Vector:
     x = [result(argument) for argument in arguments]
@@ -85,6 +107,4 @@ def _operation(
             return x[0].call("fabs")
         case "max":
             return reduce(lambda a, b: a.where(">", b, a, b), x)
-        case "norm":
-            return reduce(lambda total, a: a.times_plus(a, total), x[1:], x[0] * x[0]).call("sqrt")
-    return elementary(kind, x[0])
+    return reduce(lambda total, a: a.times_plus(a, total), x[1:], x[0] * x[0]).call("sqrt")

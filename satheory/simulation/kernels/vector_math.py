@@ -198,6 +198,20 @@ _VECTORISED: dict[str, Callable[[Vector], Vector]] = {
 }
 
 
-def elementary(name: str, x: Vector) -> Vector:
-    """Return the function that C calls ``name``, in each lane."""
-    return _VECTORISED[name](x) if name in _VECTORISED else _from_library(name, x)
+def elementary(name: str, arguments: Sequence[Vector]) -> list[Vector]:
+    """Return the function that C calls ``name`` of each argument, computed in one wide vector."""
+    if name not in _VECTORISED:
+        return [_from_library(name, x) for x in arguments]
+    builder, width = arguments[0].builder, max(x.width for x in arguments)
+
+    def picked(left: Any, right: Any, lanes: range) -> Any:
+        return builder.shuffle_vector(left, right, ir.VectorType(_INDEX, len(lanes))(list(lanes)))
+
+    parts = [x.widened(width) for x in arguments]
+    while len(parts) > 1:
+        parts += parts[-1:] * (len(parts) % 2)
+        both = range(2 * parts[0].type.count)
+        parts = [picked(parts[k], parts[k + 1], both) for k in range(0, len(parts), 2)]
+    whole = _VECTORISED[name](Vector(builder, parts[0])).raw
+    spans = (range(k * width, k * width + x.width) for k, x in enumerate(arguments))
+    return [Vector(builder, picked(whole, whole, span)) for span in spans]
