@@ -16,6 +16,7 @@ from satheory.core.errors import OutsideTheoryError
 from satheory.display.result import Result, Summary, cell, plain
 from satheory.models.base import Model, require_model
 from satheory.models.linear import LinearSA, TwoTimescaleSA
+from satheory.models.nonlinear.callable_model import CallableSA
 from satheory.models.nonlinear.model import NonlinearSA
 from satheory.models.q_learning import QLearning
 from satheory.theory.assumptions import Assumptions, assumptions
@@ -100,9 +101,14 @@ class Analysis(Result):
 
     @property
     def bias_standard_error(self) -> Array:
-        """The standard error of the coefficient; zero unless it is simulated."""
+        """The standard error of the coefficient; zero unless it is simulated or numerical."""
+        model = self.model
         if self.bias_order == 0.5:
             return self.limit_law.standard_error
+        if isinstance(model, CallableSA) and (c := self.bias_coefficient) is not None and c.any():
+            # Lc = −push, and both sides come from differences of a Python function.
+            push_error = model.curvature_with_error(self.limit_law.covariance)[1] / 2
+            return np.abs(np.linalg.inv(model.drift)) @ (push_error + model.drift_error @ np.abs(c))
         rows = (2,) if isinstance(self.model, TwoTimescaleSA) else ()
         return np.zeros((*rows, self.model.dimension))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from satheory.core.arrays import Array
 from satheory.display.result import MOST_ROWS, Estimate, Summary, Table
+from satheory.models.nonlinear.callable_model import CallableSA
 from satheory.models.q_learning import QLearning
 from satheory.theory.ties import shortened
 from satheory.theory.timescales import assumption_4_ratios
@@ -132,6 +133,9 @@ def _coordinates(analysis: Analysis) -> Table:
         "coordinate": analysis.labels,
         "fixed point": _tidy(analysis.fixed_point),
     }
+    if isinstance(analysis.model, CallableSA):
+        errors = analysis.model.fixed_point_error
+        columns["fixed point"] = list(map(Estimate, analysis.fixed_point, errors))
     if isinstance(analysis.model, QLearning):
         columns["gap"] = analysis.model.gaps
     if "bias_coefficient" not in analysis.on_request and analysis.bias_coefficient is not None:

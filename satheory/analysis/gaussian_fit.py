@@ -76,14 +76,14 @@ def fit_gaussian(
     normals = np.hstack([normals, -normals])
     slope = split.mean_slope(normals[watched])
     fit = GaussianFit(split, noise_covariance, slope, np.zeros(len(slope)))
-    for _ in range(_MOST_FITS):
+    for attempt in range(_MOST_FITS):
         centred = fit.factor[watched] @ normals[: fit.factor.shape[1]]
         mean = fit.response @ fit.gaussian_residual(256, rng).mean(axis=1)
         draws = mean[watched, None] + centred
         slope = split.mean_slope(draws)
-        previous, fit = fit, replace(fit, slope=slope)
-        fit = replace(fit, offset=fit.residual(draws).mean(axis=1))
-        moved = ((slope - previous.slope) @ centred).std(axis=1)
-        if (moved <= 0.25 * fit.residual(draws).std(axis=1) + 1e-9 * centred.std()).all():
+        moved = ((slope - fit.slope) @ centred).std(axis=1)
+        enough = 0.25 * fit.residual(draws).std(axis=1) + 1e-9 * centred.std()
+        if attempt and (moved <= enough).all():
             break
+        fit = replace(fit, slope=slope, offset=(split.kink(draws) - slope @ draws).mean(axis=1))
     return fit

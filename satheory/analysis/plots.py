@@ -11,10 +11,10 @@ from satheory.core.arrays import Array, as_count
 from satheory.display.plots import axes_or_new, literal
 from satheory.display.result import cell
 from satheory.models.base import Model
-from satheory.models.linear import LinearSA, TwoTimescaleSA
 from satheory.models.q_learning import QLearning
 from satheory.simulation.steady import relaxation_steps, sample_steady_state
 from satheory.theory.stability import stability_limit
+from satheory.theory.stepsizes import largest_stepsize
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from satheory.analysis.limit_law import LimitLaw
 
 _MOST_TICKS = 30
-_SMALL = 0.02
+_Q_LEARNING_STEPSIZE = 0.2
+_FEWEST_DRAWS = 2000
 _UPDATES = 5e8
 
 
@@ -38,7 +39,7 @@ def plot_bias(ax: Axes | None, model: Model, bias: Array, error: Array, label: s
             for a in np.unique(action)
         ]
     else:
-        terms = ["b₁, the term in α", "b₂, the term in β"] if bias.ndim == 2 else [""]
+        terms = ["b₁ (times α)", "b₂ (times β)"] if bias.ndim == 2 else [""]
         rows = zip(terms, np.atleast_2d(bias), np.atleast_2d(error), strict=True)
         series = [(term, everything, values, errors) for term, values, errors in rows]
     width, handles = 0.8 / len(series), []
@@ -50,15 +51,16 @@ def plot_bias(ax: Axes | None, model: Model, bias: Array, error: Array, label: s
             )
         else:
             handles += ax.plot(x, values, ".", markersize=3)
-    ticks = np.arange(0, len(names), -(-len(names) // _MOST_TICKS))
-    texts = [literal(names[tick]) for tick in ticks]
+    ticks = np.arange(0, len(names), 1 if len(names) <= _MOST_TICKS else len(names) // 10)
+    texts = [literal(names[tick], most=20) for tick in ticks]
     ax.set_xticks(ticks, texts, rotation=90 if sum(map(len, texts)) > 45 else 0)
     ax.axhline(0, color="black", linewidth=0.8)
     is_q = isinstance(model, QLearning)
     ax.set(xlabel="state" if is_q else "coordinate", ylabel=label)
     if 1 < len(series) <= 10:
-        legend = [literal(name) for name, *_ in series]
-        ax.legend(handles, legend, title="action" if is_q else None)
+        legend = [literal(name, most=20) for name, *_ in series]
+        title = "action" if is_q else None
+        ax.legend(handles, legend, title=title, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
@@ -79,21 +81,23 @@ def plot_steady_state(
     values = scaled[..., index].ravel()
     ax = axes_or_new(ax)
     bins = int(np.clip(np.sqrt(draws) / 3, 12, 60))
-    label = f"steady state at stepsize {cell(stepsize)}"
-    ax.hist(values, bins, density=True, color="0.8", label=label)
+    ax.hist(values, bins, density=True, color="0.8", label="steady state")
+    ax.set_title(f"stepsize {cell(stepsize)}")
     if law.is_gaussian:
         spread = np.sqrt(max(law.covariance[index, index], 0))
         density = norm(scale=spread).pdf if spread > 0 else None
     else:
         limit = law.sample(max(most // 4, 256))[:, index]
         spread = limit.std()
-        density = gaussian_kde(limit).pdf if spread > 0 else None
+        density = gaussian_kde(limit, bw_method=0.2).pdf if spread > 0 else None
     if density is not None:
         grid = law.mean[index] + spread * np.linspace(-4.5, 4.5, 300)
         ax.plot(grid, density(grid), color="C0", label="limit law")
     ax.axvline(law.mean[index], color="C0", linestyle="--", label="its mean")
-    ax.set(xlabel=f"error of {literal(model.labels[index])} over √stepsize", ylabel="density")
-    ax.legend(loc="upper left", bbox_to_anchor=(0, 1.1), ncols=3, frameon=False, fontsize="small")
+    ax.set(
+        xlabel=f"error of {literal(model.labels[index], most=40)} over √stepsize", ylabel="density"
+    )
+    ax.legend(loc="upper right", frameon=False, fontsize="small")
     return ax
 
 
@@ -108,13 +112,10 @@ def _coordinate_index(model: Model, law: LimitLaw, coordinate: int | str | None)
 
 
 def _small_stepsize(model: Model) -> Any:
-    if isinstance(model, QLearning):
-        return _SMALL
-    if isinstance(model, TwoTimescaleSA):
-        beta = _SMALL * stability_limit(model, ratio=_SMALL)
-        return _SMALL * beta, beta
-    if isinstance(model, LinearSA):
-        return _SMALL * stability_limit(model)
-    axes = np.eye(model.dimension)
-    slopes = np.abs(model.tangent().mean_field(np.stack([axes, -axes]))).max(axis=0)
-    return _SMALL / np.abs(np.linalg.eigvals(slopes)).max()
+    """A stepsize at which the limit should show, or else the least that can be simulated."""
+    if model.timescales == 2:
+        beta = float(f"{stability_limit(model, ratio=0.1) / 200:.1g}")
+        return beta / 10, beta
+    affordable = _FEWEST_DRAWS / (_UPDATES * model.decay_rate(1.0))
+    largest = _Q_LEARNING_STEPSIZE if isinstance(model, QLearning) else largest_stepsize(model)
+    return float(f"{np.clip(affordable, largest_stepsize(model) / 20, largest):.1g}")

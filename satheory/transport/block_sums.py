@@ -38,7 +38,9 @@ class BlockSums:
         """
         noise = model.noise
         if not isinstance(noise, FiniteNoise):
-            raise OutsideTheoryError("exact laws of block sums need noise with finitely many outcomes")
+            raise OutsideTheoryError(
+                "exact laws of block sums need noise with finitely many outcomes"
+            )
         if noise.n_states > MAX_CHAIN_STATES:
             raise OutsideTheoryError(
                 f"exact laws of block sums are computed for at most {MAX_CHAIN_STATES} chain "
@@ -82,23 +84,23 @@ class BlockSums:
         rarity = largest / max(np.trace(self.covariance), variance)
         return int(np.ceil(max(self.noise.mixing_time(0.25), rarity)))
 
-    @property
-    def lengths(self) -> Indices:
-        """Doubling block lengths on which a rate can show and the plans stay small."""
+    def lengths(self, stretch: int = 1) -> Indices:
+        """Return doubling block lengths on which a rate shows; ``stretch`` moves them up."""
         if self.codes.shape[1] == 2:
-            return 2 ** np.arange(1, 7)
-        return self.central_limit_length * 2 ** np.arange(7)
+            # Plans in the plane cost the cube of the length, so they stretch only once.
+            return 2 ** np.arange(1, 7) * min(stretch, 2)
+        return stretch * self.central_limit_length * 2 ** np.arange(6)
 
     @property
     def has_long_run_variance(self) -> bool:
         """Whether the sums spread out at all; those of h(x) = f(x) − f(previous x) do not."""
         return bool(np.trace(self.covariance) > 1e-12 * np.square(self.h).max())
 
-    def cost(self, blocks: int) -> float:
-        """Return the rough nanoseconds in which so many blocks of every length are coupled."""
-        frequencies = 8 * np.sqrt(self.lengths) * self.codes.max()
-        transforms = frequencies * np.log2(self.lengths) * self.noise.n_states**3 / 4
-        return float(15.0 * blocks * self.lengths.sum() + transforms.sum())
+    def cost(self, length: int, blocks: int) -> float:
+        """Return the rough nanoseconds in which so many blocks are simulated and coupled."""
+        frequencies = 8 * np.sqrt(length) * self.codes.max()
+        transforms = frequencies * np.log2(2 * length) * self.noise.n_states**3 / 4
+        return float(20.0 * blocks * length + transforms)
 
     def laws(self, length: int) -> tuple[Array, Array]:
         """Return atoms[a, i], and P(S = atoms[a] | the block starts in state z) as [z, a]."""
@@ -143,9 +145,7 @@ class BlockSums:
         has_area = len(variances) == 2 and variances[0] > 1e-6 * variances[1]
         return has_area and self.central_limit_length <= _LONGEST_PLANAR_START
 
-    def _wrapped_laws(
-        self, length: int, centre: Indices, width: int
-    ) -> Array:
+    def _wrapped_laws(self, length: int, centre: Indices, width: int) -> Array:
         """The laws of the summed codes modulo width, by inverting characteristic functions."""
         rank, states = self.codes.shape[1], self.noise.n_states
         axes = tuple(range(rank))

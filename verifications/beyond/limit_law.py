@@ -1,0 +1,69 @@
+r"""The limit law at a kink.
+
+$Y_\infty$ is the stationary law of $dY = (H(Y) - Y)\,dt + \Sigma^{1/2}dW$. In one dimension it is
+a two-piece normal. If tied actions are alike, $c_Q = \rho P(I - \rho P^\pi)^{-1}e$, where $e(s)$
+is the expected maximum of independent normals.
+
+`limit_law` uses these forms, or its own integrator. Its moments are held to a plain Euler scheme
+for the SDE, and its mean to the recursion itself.
+"""
+
+import numpy as np
+
+import satheory as sa
+from satheory.claims import (
+    Checks,
+    Lab,
+    Model,
+    check_limit,
+    check_scaled_bias,
+    claim,
+    hypotheses,
+    mean_with_error,
+)
+
+
+def detour() -> Model:
+    """A gamble and a sure step are equally good, so Σ is singular and no closed form holds."""
+    P = [[[0.5, 0.5], [0, 1]], [[0.5, 0.5], [0.5, 0.5]]]
+    return sa.QLearning(sa.MDP(P, [[0.7, 0], [2.7, -5]], 0.7), [[0.5, 0.5], [1, 0]])
+
+
+@claim(instances=["kinked-scalar", "tied-mdp", detour], evidence="estimate")
+def limit_law(model: Model, lab: Lab, *, noise_factor: float = 1.0) -> Checks:
+    hypotheses.steady_state(model)
+    hypotheses.kinked(model)
+    hypotheses.noisy(model)
+    law = sa.limit_law(model, rng=lab.rng)
+    lab.note(f"The law's mean comes from: {law.method}.")
+    mean, variance = np.sqrt(noise_factor) * law.mean, noise_factor * law.covariance.diagonal()
+    # A mean that is small beside the spread is resolved against the spread.
+    options = {
+        "limit_error": law.standard_error,
+        "scale": max(*abs(mean), variance.max() ** 0.5 / 2),
+    }
+
+    steps = lab.stepsizes(model.tangent(), rungs=4) * 2
+    (y,) = lab.steady_state([model.tangent()], steps, draws=max(120_000 // model.dimension, 4000))
+    value, error = mean_with_error(y.mean(axis=2))
+    yield check_limit(
+        steps, value, mean, standard_errors=error, approach=1, name="Euler's mean", **options
+    )
+    value, error = mean_with_error(((y - value[:, None, None]) ** 2).mean(axis=2))
+    yield check_limit(
+        steps,
+        value,
+        variance,
+        standard_errors=error,
+        limit_error=law.variance_standard_error,
+        approach=1,
+        resolution=0.15,
+        name="Euler's variance",
+    )
+
+    bias = lab.measure_bias(model, lab.stepsizes(model, rungs=4) / 2, steps=5 * 10**6)
+    yield check_scaled_bias(bias, mean, **options)
+
+
+if __name__ == "__main__":
+    limit_law.main()

@@ -1,0 +1,53 @@
+r"""Corollary 5: the bias of Q-learning under ties.
+
+If $\Sigma_Q$ is positive definite and some state has several optimal actions, then
+$E\,q_\infty - q^* = \sqrt{\alpha}\,c_Q + o(\sqrt{\alpha})$ with $c_Q \neq 0$.
+
+The paper proves that $c_Q$ exists. The measured bias is also held to the value from `analyze`.
+"""
+
+import numpy as np
+
+import satheory as sa
+from satheory.claims import (
+    Checks,
+    Lab,
+    Model,
+    check_rate,
+    check_scaled_bias,
+    claim,
+    hypotheses,
+    require,
+)
+
+
+def unlike_actions() -> Model:
+    """Every action is optimal, though no two have the same outcomes."""
+    P = np.array([[[0.8, 0.2], [0.4, 0.6]], [[0.3, 0.7], [0.6, 0.4]]])
+    values = np.array([2.0, 3.0])
+    return sa.QLearning(sa.MDP(P, values[:, None] - 0.7 * P @ values, 0.7), [[0.6, 0.4]] * 2)
+
+
+@claim(instances=["tied-mdp", unlike_actions], evidence="estimate")
+def corollary_5(model: Model, lab: Lab, *, order: float = 0.5, factor: float = 1.0) -> Checks:
+    hypotheses.q_learning(model)
+    hypotheses.steady_state(model)
+    require(model.is_kinked, "a tie between optimal actions in a state that is bootstrapped from")
+    require(
+        model.noise_variances.all(),
+        "Σ positive definite, and some targets here are fixed (see beyond/tie-criterion)",
+    )
+
+    stepsizes = lab.stepsizes(model, rungs=4) / 2
+    bias = lab.measure_bias(model, stepsizes, steps=10**7)
+    yield check_rate(
+        stepsizes, bias.value, order, standard_errors=bias.standard_error, sharp=True, name="bias"
+    )
+    found = sa.analyze(model, rng=lab.rng)
+    yield check_scaled_bias(
+        bias, factor * found.bias_coefficient, limit_error=found.bias_standard_error
+    )
+
+
+if __name__ == "__main__":
+    corollary_5.main()

@@ -1,0 +1,70 @@
+r"""Lemma 1: Wasserstein-p decoupling.
+
+Given $Y$ and a σ-field $G$, there is a $Y^*$ with the law of $Y$, independent of $G$, such that
+$E\,d(Y, Y^*)^p = E\,W_p(L(Y \mid G), L(Y))^p$.
+
+Here $Y$ is a block sum of the noise and $G$ is the chain's past. Optimal plans build $Y^*$ along
+simulated paths. The right side is a Kantorovich dual value, which uses no plan.
+"""
+
+import numpy as np
+
+from satheory.claims import (
+    BlockSums,
+    Checks,
+    Lab,
+    Model,
+    check_equal,
+    claim,
+    decouple,
+    least_decoupling_cost,
+    mean_with_error,
+    require,
+)
+
+LENGTH = 4
+
+
+@claim(instances=["skewed-scalar", "cyclic-linear", "untied-mdp"], evidence="estimate")
+def lemma_1(model: Model, lab: Lab, *, unchanged: bool = False, shuffled: bool = False) -> Checks:
+    sums = BlockSums.of(model)
+    lab.note(f"Y sums {LENGTH} steps of {sums.description}.")
+    require(not sums.noise.is_iid, "dependent data, without which Y is its own decoupling")
+    atoms, conditional = sums.laws(LENGTH)
+    marginal = sums.noise.state_law @ conditional
+    cuts = np.linspace(atoms[:, 0].min(), atoms[:, 0].max(), 8)[1:-1] + 1e-6 * np.ptp(atoms[:, 0])
+    levels = marginal @ (atoms[:, :1] <= cuts)
+    # Rare outcomes need more blocks to be seen.
+    count = lab.samples(np.clip(20 * sums.central_limit_length, 600, 10_000))
+
+    for p in (1, 2, 3):
+        lab.spend(1000 * 64 * count)
+        blocks = decouple(sums, LENGTH, power=p, replicas=64, blocks=count, rng=lab.rng)
+        copy = blocks.sums if unchanged else blocks.decoupled
+        copy = np.roll(copy, 1, axis=0) if shuffled else copy
+
+        costs = (np.linalg.norm(blocks.sums - copy, axis=-1) ** p).mean(axis=1)
+        cost, error = mean_with_error(costs, axis=0)
+        least = least_decoupling_cost(sums, LENGTH, power=p)
+        # A cost near zero is resolved against that of an independent copy.
+        naive = np.mean(np.linalg.norm(blocks.sums[1:] - blocks.sums[:-1], axis=-1) ** p)
+        scale = max(least, naive / 4)
+        yield check_equal(cost, least, standard_errors=error, scale=scale, name=f"cost, p = {p}")
+
+        # Y* has Y's distribution function, whichever state its block starts in.
+        excess = (copy[..., :1] <= cuts) - levels
+        starts = blocks.states[..., None] == np.argsort(-sums.noise.state_law)[:4]
+        gap, error = mean_with_error(starts.swapaxes(1, 2) @ excess / excess.shape[1], axis=0)
+        yield check_equal(
+            gap,
+            0,
+            standard_errors=error,
+            allowance=5 / blocks.states.size,
+            scale=1,
+            resolution=0.02,
+            name=f"law of Y* given the past, less that of Y, p = {p}",
+        )
+
+
+if __name__ == "__main__":
+    lemma_1.main()
