@@ -1,5 +1,6 @@
 """Moments of linear recursions by Kronecker products: slow, plain, and apart from the solver."""
 
+import mpmath
 import numpy as np
 import scipy.linalg
 
@@ -20,9 +21,23 @@ def tables(model):
     return P, noise.stationary, A, h
 
 
+def precise_tables(model):
+    """The same for a chain, in mpmath's numbers, with the law and the root solved again."""
+    P, A, s = (np.vectorize(mpmath.mpf)(x) for x in (model.chain.transition, model.A, model.s))
+    P /= P.sum(axis=1, keepdims=True)
+    law = solve((np.eye(len(P)) - P + 1).T, np.ones(len(P)))
+    return P, law, A, A @ solve(np.tensordot(law, A, 1), -law @ s) + s
+
+
+def solve(matrix, rhs):
+    if matrix.dtype != object:
+        return np.linalg.solve(matrix, rhs)
+    return np.array((mpmath.matrix(matrix) ** -1).tolist()) @ rhs
+
+
 def lifted(P, maps):
     """The matrix of X_j ← Σ_i P_ij maps[i] X_i."""
-    return np.einsum("ij,iab->jaib", P, maps).reshape(len(P) * maps.shape[1], -1)
+    return (P.T[:, None, :, None] * maps.swapaxes(0, 1)).reshape(len(P) * maps.shape[1], -1)
 
 
 def tensor_power(maps, order):
@@ -50,16 +65,17 @@ def stationary_power(P, law, maps, order):
     step = lifted(P, tensor_power(maps, order))
     size = maps.shape[1] ** order
     constant = np.arange(len(step)) % size == size - 1
-    moment = np.zeros(len(step))
+    moment = np.zeros(len(step), step.dtype)
     moment[constant] = law
     system = np.eye((~constant).sum()) - step[np.ix_(~constant, ~constant)]
-    moment[~constant] = np.linalg.solve(system, step[np.ix_(~constant, constant)] @ law)
+    moment[~constant] = solve(system, step[np.ix_(~constant, constant)] @ law)
     return moment.reshape(len(P), *[maps.shape[1]] * order)
 
 
-def stationary(model, stepsizes):
+@mpmath.workdps(60)
+def stationary(model, stepsizes, *, precise=False):
     """Return the bias, covariance and long-run covariance of the stacked stepsizes."""
-    P, law, A, h = tables(model)
+    P, law, A, h = precise_tables(model) if precise else tables(model)
     maps = affine_maps(A, h, [model.gains(stepsize) for stepsize in stepsizes])
     second = stationary_power(P, law, maps, 2)
     mean = second.sum(axis=0)[:, -1]
@@ -67,11 +83,9 @@ def stationary(model, stepsizes):
     covariance = centring.T @ second.sum(axis=0) @ centring
     step = lifted(P, maps)
     limit = np.outer(second[:, :, -1], np.tile(np.eye(len(mean))[-1], len(P)))
-    lags = np.linalg.solve(
-        np.eye(len(step)) - step + limit, (second @ centring).reshape(len(step), -1)
-    )
+    lags = solve(np.eye(len(step)) - step + limit, (second @ centring).reshape(len(step), -1))
     ahead = lags.reshape(len(P), len(mean), -1).sum(axis=0)[:-1]
-    return mean[:-1], covariance, ahead + ahead.T - covariance
+    return [x.astype(float) for x in (mean[:-1], covariance, ahead + ahead.T - covariance)]
 
 
 def stepped(model, stepsizes, weights, steps, burn_in, start):

@@ -12,11 +12,15 @@ from ..checks.limit import check_limit as check_limit
 from ..checks.rate import check_rate as check_rate
 from ..checks.verdict import Verdict as Verdict
 from ..models.base import Model as Model
+from ..theory.bias import smooth_bias as smooth_bias
 from ..theory.lyapunov import limit_covariance as limit_covariance
 from ..theory.lyapunov import solve_lyapunov as solve_lyapunov
+from ..theory.moments import stationary_bias as stationary_bias
 from ..theory.stepsizes import distant_start as distant_start
 from ..theory.subdifferentials import corollary_2_condition as corollary_2_condition
 from ..theory.ties import ties as ties
+from ..theory.timescales import timescales as timescales
+from ..theory.w2_constant import edgeworth as edgeworth
 from ..transport.block_sums import BlockSums as BlockSums
 from ..transport.bounds import coupled_distance as coupled_distance
 from ..transport.bounds import gelbrich_bound as gelbrich_bound
@@ -40,7 +44,6 @@ from .gaussian_limit import check_gaussian_limit as check_gaussian_limit
 from .gaussian_limit import covariance_gap as covariance_gap
 from .lab import Lab as Lab
 from .scaled_bias import check_scaled_bias as check_scaled_bias
-from .verification import Verification as Verification
 from .two_timescale.averages import Scheme as Scheme
 from .two_timescale.averages import check_averages as check_averages
 from .two_timescale.forgetting import Gap as Gap
@@ -49,7 +52,4 @@ from .two_timescale.forgetting import check_gap_against_simulation as check_gap_
 from .two_timescale.iterates import Iterates as Iterates
 from .two_timescale.iterates import check_against_simulation as check_against_simulation
 from .two_timescale.sweeps import check_sweeps as check_sweeps
-from ..theory.bias import smooth_bias as smooth_bias
-from ..theory.moments import stationary_bias as stationary_bias
-from ..theory.w2_constant import edgeworth as edgeworth
-from ..theory.timescales import timescales as timescales
+from .verification import Verification as Verification

@@ -10,6 +10,7 @@ from satheory.models.base import Model, require_model
 from satheory.models.linear import LinearSA, TwoTimescaleSA
 from satheory.models.q_learning import LinearizedQLearning, QLearning
 from satheory.noise.finite import FiniteNoise
+from satheory.theory.linearization import dynamics_of
 from satheory.theory.lyapunov import limit_covariance
 
 _ENTRIES_AT_ONCE = 2**22
@@ -63,9 +64,9 @@ def require_smooth_operator(model: Model, quantity: str) -> None:
 
 def _memory_push(model: LinearSA, moving: Array) -> Array:
     """Return Σ_{k≥1} E[A(x_k)h(x₀)], with h kept on the ``moving`` coordinates."""
-    noise = model.noise
-    kicks = noise.arrival @ (noise.stationary[:, None] * model.equilibrium_noise * moving)
-    return np.einsum("eij,ej->i", model.A, noise.emission.T @ noise.poisson_adjoint(kicks))
+    dynamics = dynamics_of(model, order=1)
+    memory = dynamics.flow.accumulated(dynamics.kicks() * moving)
+    return dynamics.push(memory[:, :, None]).sum(axis=(0, 2))
 
 
 def _q_learning_bias(model: LinearizedQLearning) -> Array:

@@ -65,6 +65,11 @@ class Flow:
             fastest_form(emission.T), fastest_form(arrival), noise.state_law[states]
         ), outcomes
 
+    @classmethod
+    def iid(cls, probabilities: Array) -> Flow:
+        """Return the flow of independent draws."""
+        return cls(probabilities[:, None], np.ones((1, len(probabilities))), np.ones(1))
+
     @cached_property
     def outcome_law(self) -> Array:
         """The stationary law of the outcomes."""
@@ -134,6 +139,11 @@ class Flow:
         """Return Σ_k (Pᵀ)ᵏ deviations, in Cesàro's sense if the chain is periodic."""
         total = self._grounded.solve(deviations, transposed=True)
         return total - self.shares(total.sum(axis=0))
+
+    def expected_sum(self, values: Array) -> Array:
+        """Return ``[z, i]`` = Σ_{k≥0} E[values(e_k) | z₀ = z], for ``values[e, i]`` of mean zero."""
+        total = self._grounded.solve(self.leaving.T @ values)
+        return total - self.law @ total
 
     @cached_property
     def _grounded(self) -> Solver:

@@ -10,6 +10,7 @@ from satheory.models.base import Model, require_model
 from satheory.models.fields import AffineField
 from satheory.models.linear import LinearSA
 from satheory.models.q_learning import LinearizedQLearning, QLearning
+from satheory.models.td import TD
 from satheory.noise.finite import FiniteNoise
 from satheory.theory.dynamics import Dynamics, MatrixDynamics, RankOneDynamics
 from satheory.theory.flow import Flow
@@ -43,6 +44,15 @@ def dynamics_of(model: Model, *, order: int = 2) -> Dynamics:
     require_size(states * model.dimension**order, f"the moment of order {order}")
     if isinstance(model, QLearning | LinearizedQLearning):
         return q_learning_dynamics(model.linearized())
+    if isinstance(model, TD):
+        flow, outcomes = Flow.of(model.noise)
+        return RankOneDynamics(
+            flow=flow,
+            drift=model.drift,
+            direction=model.direction[outcomes],
+            slope=model.slope[outcomes],
+            error=model.td_error[outcomes],
+        )
     if isinstance(model, LinearSA):
         flow, outcomes = Flow.of(model.noise)
         A = model.A if len(outcomes) == len(model.A) else model.A[outcomes]
@@ -71,7 +81,7 @@ def _additive_dynamics(model: Additive) -> Dynamics:
         h = dense(model.equilibrium_noise[outcomes])
         return MatrixDynamics(flow=flow, drift=L, A=np.broadcast_to(L, (len(h), *L.shape)), h=h)
     return MatrixDynamics(
-        flow=Flow(np.ones((1, 1)), np.ones((1, 1)), np.ones(1)),
+        flow=Flow.iid(np.ones(1)),
         drift=L,
         A=L[None],
         h=np.zeros((1, len(L))),

@@ -15,6 +15,7 @@ from satheory.theory.linearization import dynamics_of, require_size
 _FIRST_LOOK = 1e-5
 _LIMIT_ACCURACY = 1e-10
 _LARGEST_STEPSIZE = 1e100
+_SINGULAR = 1e13
 _PATIENCE = 30
 _CLEAR_GROWTH = 1.05
 
@@ -58,14 +59,14 @@ def require_stable(dynamics: Dynamics, gains: Array) -> None:
     search, scale = _Search(dynamics, gains / gains[-1], 2), float(gains[-1])
     if search.margin(scale) > 0:
         return
-    limit = search.limit(1e-5)
+    limit = search.limit(1e-7)
     if scale < limit and search.margin(scale, insist=True) > 0:
         return
     given, name = f"{scale:g}", "the stepsize"
     if gains[0] != scale:
         given, name = f"({gains[0]:g}, {scale:g})", "β, at this ratio α/β,"
     raise DivergenceError(
-        f"the second moment diverges at stepsize {given}; keep {name} below {limit:.4g}"
+        f"the second moment diverges at stepsize {given}; keep {name} below {limit:.6g}"
     )
 
 
@@ -88,7 +89,8 @@ class _Search:
         insist = insist or scale <= self.patient_up_to
         if scale in self.margins and not (insist and scale in self.suspected):
             return self.margins[scale]
-        dynamics, gains = self.dynamics, scale * self.direction
+        # A round stepsize can be the limit itself, where the equation is singular.
+        dynamics, gains = self.dynamics, scale * (1 + _LIMIT_ACCURACY / 10) * self.direction
         if self.moment == 4:
             dynamics, gains = _squared(dynamics, gains)
         step = SecondMomentMap(dynamics, gains, gains)
@@ -148,12 +150,12 @@ def _margin(step: SecondMomentMap, iterations: int) -> float:
         )
         moments = symmetrized(flow.joined(parts)) / step.units / step.state_weights
         size = float(np.linalg.norm(moments.ravel()))
-        error = 10 * max(residual, tolerance) * size * np.eye(len(units))
-        if _definite(moments - error):
-            break
-        if tolerance == FULL_ACCURACY and not _definite(moments + error):
-            return -1 / size
-    return 1 / size
+        error, identity = 10 * max(residual, tolerance) * size, np.eye(len(units))
+        if _definite(moments - error * identity) and size < _SINGULAR:
+            return 1 / size
+    # Barely excited directions get the benefit of the doubt. An unstable one is near −1 or below.
+    stable = size < _SINGULAR and _definite(moments + min(error, 1e-3) * identity)
+    return 1 / size if stable else -1 / size
 
 
 def _grows(step: SecondMomentMap) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg.lapack import dtrsyl
+from scipy.linalg.lapack import dtrsyl, ztrsyl
 
 from satheory.core.arrays import Array
 
@@ -40,6 +40,25 @@ def solve_sylvester(left: SchurForm, right: SchurForm, forcing: Array, shift: fl
     rotated = -(left.inverse @ forcing @ right.inverse.T)
     _solve_triangular(triangle, right.triangle, rotated)
     return left.basis @ rotated @ right.basis.T
+
+
+def solve_third_order(matrix: Array, forcing: Array) -> Array:
+    """Solve for the tensor X in which M, applied along each of its axes in turn, sums to −forcing."""
+    units = balancing_units(matrix)
+    T, rotation = scipy.linalg.schur(matrix * units / units[:, None], output="complex")
+    x = -along_every_axis(rotation.conj().T / units, forcing)
+    for i in reversed(range(len(T))):
+        rhs = x[i] - np.tensordot(T[i, i + 1 :], x[i + 1 :], 1)
+        solution, scale, _ = ztrsyl(T + T[i, i] * np.eye(len(T)), T.conj(), rhs, tranb="C")
+        x[i] = solution / scale
+    return along_every_axis(units[:, None] * rotation, x).real
+
+
+def along_every_axis(matrix: Array, tensor: Array) -> Array:
+    """Return ``tensor`` with ``matrix`` applied along each of its axes."""
+    for _ in range(tensor.ndim):
+        tensor = np.tensordot(tensor, matrix, (0, 1))
+    return tensor
 
 
 def _solve_triangular(left: Array, right: Array, x: Array) -> None:

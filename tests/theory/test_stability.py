@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from dense_moments import spectral_radius
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import satheory as sa
+
+from factories import random_linear, random_mdp
+
+
+def assert_is_limit(model, limit, order=2, direction=1.0, slack=1e-7):
+    below, above = (limit * np.array(direction) * (1 + side * slack) for side in (-1, 1))
+    assert spectral_radius(model, below, order) < 1 < spectral_radius(model, above, order)
+
+
+def test_reference_limits():
+    assert sa.stability_limit(sa.example("skewed-scalar")) == pytest.approx(1.7004577, abs=1e-7)
+    assert sa.stability_limit(sa.example("levin"), moment=4) == pytest.approx(0.1731, abs=1e-4)
+
+
+def test_a_defective_drift_does_not_blur_the_limit():
+    """Levin's maps are triangular, so the limit is that of their diagonal: a 2 × 2 determinant."""
+    alpha = sa.stability_limit(sa.example("levin"))
+    step = np.array([[0.3, 0.7], [0.7, 0.3]]) * np.array([1 - 4 * alpha, 1 + 2 * alpha]) ** 2
+    assert np.linalg.det(np.eye(2) - step) == pytest.approx(0, abs=1e-9)
+    assert alpha == pytest.approx(0.33494989, abs=1e-8)
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 10**6), st.integers(1, 3), st.sampled_from([2, 4]))
+def test_the_dense_spectral_radius_crosses_one(seed, dimension, order):
+    model = random_linear(seed, 3, dimension)
+    assert_is_limit(model, sa.stability_limit(model, moment=order), order)
+
+
+@pytest.mark.parametrize("order", [2, 4])
+def test_two_timescales(order):
+    model = sa.example("two-timescale-2x2")
+    assert_is_limit(model, sa.stability_limit(model, moment=order, ratio=0.01), order, (0.01, 1))
+
+
+def test_q_learning():
+    model = sa.QLearning(random_mdp(0, 2, 3))
+    assert_is_limit(model.linearized(), sa.stability_limit(model))
+
+
+def test_pairs_that_only_follow_can_set_the_limit():
+    model = sa.QLearning(sa.MDP([[[1.0], [1.0], [1.0]]], [[1.0, 0.0, 0.5]], 0.9))
+    assert sa.stability_limit(model) == pytest.approx(2)
+
+
+@pytest.mark.parametrize("entry", [1e-3, 1e-7])
+def test_a_rare_sticky_state_that_expands(entry):
+    model = sa.LinearSA([-1, 1], [1, 0], sa.MarkovChain([[1 - entry, entry], [0.1, 0.9]]))
+    assert_is_limit(model, sa.stability_limit(model), slack=1e-5)
+    with pytest.raises(sa.DivergenceError):
+        sa.stationary_moments(model, 0.06)
+
+
+def test_a_slow_mode_does_not_hide_a_fast_unstable_one():
+    turn = np.array([[0.6, 0.8], [-0.8, 0.6]])
+    A = [turn @ np.diag([rate, -1e-7]) @ turn.T for rate in (-3, 1)]
+    model = sa.LinearSA(A, np.eye(2), sa.MarkovChain.iid([0.5, 0.5]))
+    assert sa.stability_limit(model) == pytest.approx(0.4, rel=1e-5)
+
+
+def test_the_limit_itself_is_refused():
+    with pytest.raises(sa.DivergenceError):
+        sa.stationary_moments(sa.LinearSA([-1, -1], [1, -1], sa.MarkovChain.iid([0.5, 0.5])), 2)
+
+
+def test_a_stalled_solve_is_no_verdict():
+    model = random_linear(0, 3, 12)
+    assert_is_limit(model, sa.stability_limit(model))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("levin", {"moment": 3}, "2 or 4"),
+        ("levin", {"ratio": 0.1}, "ratio"),
+        ("two-timescale-2x2", {}, "ratio"),
+        ("two-timescale-2x2", {"ratio": 0}, "positive"),
+        ("kinked-scalar", {}, "kink"),
+    ],
+)
+def test_refusals(name, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        sa.stability_limit(sa.example(name), **options)
+
+
+def test_a_ratio_at_which_no_stepsize_is_stable():
+    model = sa.TwoTimescaleSA([[[1, -2], [1, -1]]], [[0, 0]], sa.MarkovChain([[1]]), 1)
+    assert sa.stability_limit(model, ratio=0.5) == pytest.approx(1)
+    with pytest.raises(sa.DivergenceError, match="smaller ratio"):
+        sa.stability_limit(model, ratio=2)
