@@ -11,7 +11,8 @@ from satheory.models.base import Model
 from satheory.noise.finite import FiniteNoise
 from satheory.simulation.simulate import MOST_STEPS, as_stepsizes, record
 
-_SETTLING_TIMES = 12
+SETTLING_TIMES = 8
+"""From θ*, this many relaxation times leave e⁻⁸ of the bias and e⁻¹⁶ of the variance to come."""
 
 
 def relaxation_steps(model: Model, stepsize: Any) -> int:
@@ -34,14 +35,14 @@ def sample_steady_state(
 ) -> list[Array]:
     """Return coupled draws of Y for each model, ``[stepsize, replica, draw, coordinate]``.
 
-    Each replica starts at θ*, settles for 12 relaxation times of the smallest stepsize, and is
+    Each replica starts at θ*, settles for 8 relaxation times of the smallest stepsize, and is
     then read every ``spacing`` of them, until there are at least ``draws`` in all. Draws within a
     replica are correlated, so take standard errors across the replicas.
     """
     stepsizes = as_stepsizes(models, stepsizes)
     relaxation = max(relaxation_steps(models[0], stepsize) for stepsize in stepsizes)
     each = -(-as_count(draws, "draws") // as_count(replicas, "replicas"))
-    stops = _SETTLING_TIMES * relaxation + max(1, round(spacing * relaxation)) * np.arange(each)
+    stops = SETTLING_TIMES * relaxation + max(1, round(spacing * relaxation)) * np.arange(each)
     recordings = record(
         models, stepsizes, stops, replicas, rng, lambda m: m.fixed_point, executor, stops[-1]
     )
