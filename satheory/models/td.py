@@ -78,9 +78,10 @@ class Transitions:
         triangle, order = scipy.linalg.qr(columns, mode="r", pivoting=True)
         rank = int(np.sum(np.abs(triangle.diagonal()) > _DEPENDENT))
         if rank < len(order):
+            spare = sorted(self.kept[order[rank:]].tolist())
             raise OutsideTheoryError(
                 f"the {len(order)} features have rank {rank} on the {len(columns)} visited states, "
-                f"so the fixed point is not unique; drop features {sorted(self.kept[order[rank:]].tolist())}"
+                f"so the fixed point is not unique; drop features {spare}"
             )
 
 
@@ -128,8 +129,8 @@ class TD(LinearSA):
         if (growth := eigenvalues.real.max()) > _DEPENDENT * np.abs(eigenvalues).max():
             raise OutsideTheoryError(
                 "off-policy TD(0) has no steady state at any small stepsize here: its mean drift "
-                f"has an eigenvalue with real part {growth:.7g} > 0. The behaviour visits states in "
-                "other proportions than the policy would, so bootstrapping through shared features "
+                f"has an eigenvalue with real part {growth:.7g} > 0. The behaviour visits states "
+                "in other proportions than the policy would, so bootstrapping through shared features "
                 "expands errors. Learn on-policy, or use TDC or GTD2 with independent features"
             )
         steps.require_independent_features()

@@ -141,7 +141,7 @@ class Flow:
         return total - self.shares(total.sum(axis=0))
 
     def expected_sum(self, values: Array) -> Array:
-        """Return ``[z, i]`` = Σ_{k≥0} E[values(e_k) | z₀ = z], for ``values[e, i]`` of mean zero."""
+        """Return ``[z, i]`` = Σ_{k≥0} E[values(e_k) | z₀ = z], for centred ``values[e, i]``."""
         total = self._grounded.solve(self.leaving.T @ values)
         return total - self.law @ total
 

@@ -43,4 +43,6 @@ def gmres_cycle(
             break
         np.divide(vector, column[k], out=basis[k])
     rotation, triangle = np.linalg.qr(hessenberg[: k + 1, :k])
+    # A singular map gets the huge solution of a neighbour within rounding error.
+    triangle += np.diag(triangle.diagonal() == 0) * np.finfo(float).eps
     return np.linalg.solve(triangle, size * rotation[0]) @ basis[:k], bool(finished)

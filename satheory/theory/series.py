@@ -191,7 +191,7 @@ class LinearFormulas:
         return factored(product(total, moment))
 
     def bias_series(self, order: int) -> sympy.Matrix:
-        """Return the bias as a polynomial in α (and β), with every term of degree up to ``order``."""
+        """Return the bias as a series in α (and β), with every term up to degree ``order``."""
         order = as_count(order, "order", maximum=HIGHEST_ORDER)
         push, kicks, total = self._first_moment
         series, pushed = sympy.zeros(len(total), 1), {sympy.S.One: kicks}
@@ -216,10 +216,7 @@ class LinearFormulas:
             ("V", self.covariance, ""),
             (r"\mathbb{E}\,\theta - \theta^*", self.bias_series(order), remainder),
         ]
-        lines = (
-            f"{name} &= {sympy.latex(value[0] if len(value) == 1 else value, order='rev-lex')}{rest}"
-            for name, value, rest in rows
-        )
+        lines = (f"{name} &= {_typeset(value)}{rest}" for name, value, rest in rows)
         return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
     def _repr_latex_(self) -> str:
@@ -227,6 +224,10 @@ class LinearFormulas:
 
     def __repr__(self) -> str:
         return f"<LinearFormulas: dimension {len(self._L)} on {len(self._A)} outcomes>"
+
+
+def _typeset(matrix: sympy.Matrix) -> str:
+    return sympy.latex(matrix[0] if len(matrix) == 1 else matrix, order="rev-lex")
 
 
 def _most_unknowns(symbols: int) -> int:

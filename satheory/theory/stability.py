@@ -89,8 +89,7 @@ class _Search:
         insist = insist or scale <= self.patient_up_to
         if scale in self.margins and not (insist and scale in self.suspected):
             return self.margins[scale]
-        # A round stepsize can be the limit itself, where the equation is singular.
-        dynamics, gains = self.dynamics, scale * (1 + _LIMIT_ACCURACY / 10) * self.direction
+        dynamics, gains = self.dynamics, scale * self.direction
         if self.moment == 4:
             dynamics, gains = _squared(dynamics, gains)
         step = SecondMomentMap(dynamics, gains, gains)

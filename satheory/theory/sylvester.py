@@ -43,7 +43,7 @@ def solve_sylvester(left: SchurForm, right: SchurForm, forcing: Array, shift: fl
 
 
 def solve_third_order(matrix: Array, forcing: Array) -> Array:
-    """Solve for the tensor X in which M, applied along each of its axes in turn, sums to −forcing."""
+    """Solve (M ⊗ I ⊗ I + I ⊗ M ⊗ I + I ⊗ I ⊗ M)X + forcing = 0 for a tensor X."""
     units = balancing_units(matrix)
     T, rotation = scipy.linalg.schur(matrix * units / units[:, None], output="complex")
     x = -along_every_axis(rotation.conj().T / units, forcing)

@@ -21,7 +21,7 @@ from satheory.theory.sylvester import along_every_axis, balancing_units, solve_t
 
 LARGEST_DIMENSION = 200
 _ZERO, _RESOLVED = 1e-13, 1e-10
-"""An eigenvalue of V's correlation matrix between these is neither zero nor known to be positive."""
+"""An eigenvalue of V's correlation matrix between these may be zero or positive."""
 
 _QUADRATURE_DEGREES = (5, 9, 17, 33, 65)
 _QUADRATURE_ACCURACY = 1e-5

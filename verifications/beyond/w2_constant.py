@@ -40,7 +40,7 @@ def skewed_plane() -> Model:
     return sa.LinearSA(A, [[0, 0], [2, 0.5], [0, 2]], chain)
 
 
-@claim(instances=["skewed-scalar", "curved-scalar", "levin", "skewed-plane"], evidence="estimate")
+@claim(instances=["skewed-scalar", "curved-scalar", "levin", skewed_plane], evidence="estimate")
 def w2_constant(model: Model, lab: Lab, *, skew: float = 1.0) -> Checks:
     hypotheses.steady_state(model)
     hypotheses.smooth(model)

@@ -1,0 +1,57 @@
+"""The project's own results on smooth and linear models."""
+
+import numpy as np
+import pytest
+
+import satheory as sa
+from satheory.claims import smooth_bias
+from satheory.testing import assert_order
+
+
+def assert_pinned(check, value):
+    low, high = check.interval
+    assert low <= value <= high
+
+
+def test_w2_constant(verified, twin):
+    result = verified("beyond/w2-constant")
+    for instance, constant in [
+        ("skewed-scalar", 1.637),
+        ("curved-scalar", 1.865),
+        ("levin", 4.288),
+    ]:
+        assert_pinned(result.check("W2/√α", instance), constant)
+    # With 70% of the skew the constant would be 1.18.
+    assert twin("beyond/w2-constant", "skewed-scalar", skew=0.7).checks[0].interval[0] > 1.3
+
+
+def test_smooth_bias(verified, twin):
+    assert_pinned(verified("beyond/smooth-bias").check("simulated bias/α", "curved-scalar"), 0.7)
+
+    def backwards(model):
+        law = model.chain.stationary
+        chain = sa.MarkovChain(model.chain.transition.T * law / law[:, None])
+        return smooth_bias(sa.LinearSA(model.A, model.s, chain))
+
+    twin("beyond/smooth-bias", "cyclic-linear", predict=backwards)
+    twin(
+        "beyond/smooth-bias", "curved-scalar", predict=lambda model: smooth_bias(model.linearized())
+    )
+
+
+def test_fast_average(verified, twin):
+    result = verified("beyond/fast-average")
+    assert_order(result.check("n·Var, large n", "two-timescale-2x2"), 0, constant=0.243)
+    assert_order(result.check("n·Var, worst n", "two-timescale-2x2"), 0, constant=2.13)
+    twin("beyond/fast-average", "two-timescale-2x2", growth=0.25)
+
+
+@pytest.mark.parametrize("alpha", [1e-4, 1e-8])
+def test_the_fast_average_at_the_reference_stepsize(alpha):
+    moments = sa.stationary_moments(sa.example("two-timescale-2x2"), (alpha, 0.05))
+    assert np.round(moments.average_covariance[1, 1], 3) == 0.246
+
+
+@pytest.mark.parametrize("name", ["w2-constant", "smooth-bias", "fast-average"])
+def test_a_kink_is_outside_them(name):
+    assert sa.verify(f"beyond/{name}", sa.example("tied-mdp")).verdict == "not applicable"
