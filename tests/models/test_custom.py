@@ -61,14 +61,19 @@ def test_nothing_is_stale_after_a_change_to_what_the_function_reads(monkeypatch)
 
     model = sa.CustomSA(lambda theta, state: helper() + settings.offset, 1, CHAIN)
     assert model.is_compiled
+    assert_allclose(model.fixed_point, 1)
     assert_allclose(run(model)[-1], 1)
+    unchanged = model.estimates
+    assert model.estimates is unchanged
     monkeypatch.setitem(globals(), "LEVEL", 2.0)
-    assert_allclose(model.fixed_point, 2)
+    changed = model.estimates
     shift[0] = 10
-    assert_allclose(model.fixed_point, 12)
-    settings.offset = 100.0
+    assert model.estimates is not changed
+    changed, settings.offset = model.estimates, 100.0
+    assert model.estimates is not changed
+    assert_allclose(model.fixed_point, 112)
     assert_allclose(run(model)[-1], 112)
-    assert_allclose(pickle.loads(pickle.dumps(model)).fixed_point, 112)
+    assert pickle.loads(pickle.dumps(model)).operator(0, 0) == 112
 
 
 CASES = {

@@ -14,7 +14,7 @@ from satheory.models.nonlinear import writers
 from satheory.models.nonlinear.callable_field import CallableField, Writer
 from satheory.models.nonlinear.estimates import Estimates
 from satheory.models.nonlinear.homogeneous import probe_directions
-from satheory.models.nonlinear.model import NonlinearSA, centred, no_curvature
+from satheory.models.nonlinear.model import NonlinearSA, centred
 from satheory.models.nonlinear.quadrature import Rule
 from satheory.models.nonlinear.random_rules import gaussian_rule
 from satheory.noise.finite import FiniteNoise
@@ -73,7 +73,7 @@ class CallableSA(NonlinearSA):
     @property
     def is_kinked(self) -> bool:
         _ = self.fixed_point
-        return self.mean_estimates.differences.is_kinked
+        return self.mean_estimates.is_kinked
 
     def _mean_jacobian(self) -> Array:
         return self.mean_estimates.differences.slopes[0]
@@ -93,7 +93,10 @@ class CallableSA(NonlinearSA):
         """Return (E g)″[V], and an estimated bound on its error."""
         around = self.mean_estimates.differences
         if self.is_kinked or not around.is_twice_differentiable:
-            raise no_curvature()
+            raise OutsideTheoryError(
+                "second differences of the mean operator do not settle at its fixed point, so the "
+                "formula for the bias of order α cannot be used; SymbolicSA differentiates exactly"
+            )
         variances, axes = np.linalg.eigh(covariance)
         values, errors = around.along(axes.T, 2)
         return variances @ values, np.abs(variances) @ errors
@@ -153,7 +156,7 @@ class CallableSA(NonlinearSA):
 
     def _mean_writer(self) -> Writer:
         around = self.mean_estimates.differences
-        points = around.point + 4 * around.scale * probe_directions(self.dimension, 4)[::2]
+        points = around.point + around.scale * probe_directions(self.dimension, 4)[::2]
         return self._checked_mean(lambda mean: mean, points, self.mean_field(points), around.noise)
 
     def _equilibrium_writer(self, mean: Writer, variant: str) -> Auxiliary:

@@ -22,7 +22,7 @@ def limit_at_zero(
 
     ``quotient(t)`` returns q(t) and a bound on its noise, for t = 1, 1/2, 1/4, …. Each entry takes
     the value of Richardson's table that agrees best with its neighbours. The halving stops once
-    every error is within ``enough`` of the largest entry.
+    every error is within ``enough`` of the largest entry, or as small as the noise allows.
     """
     previous: list[Array] = []
     best, least = np.zeros(()), np.full((), np.inf)
@@ -33,7 +33,7 @@ def limit_at_zero(
             row.append(row[-1] + (row[-1] - above) / (_SHRINKAGE ** (power * column) - 1))
             error = np.maximum(abs(row[-1] - row[-2]), abs(row[-1] - above)) + 4 * noise
             best, least = np.where(error < least, row[-1], best), np.fmin(error, least)
-        if halving > 1 and (least <= enough * np.abs(best).max()).all():
+        if halving > 1 and (least <= np.maximum(enough * np.abs(best).max(), 8 * noise)).all():
             break
         previous = row
     return best, least
@@ -70,10 +70,11 @@ class Differences:
     def along(self, directions: Array, order: int) -> tuple[Array, Array]:
         """Return the derivative of this ``order`` along each direction, and its error."""
         lengths = np.abs(directions / self.scale).max(axis=1, keepdims=True)
-        moves, here = (
-            directions / np.where(lengths > 0, lengths, 1),
-            self.function(self.point[None]),
+        scaled = directions / np.where(lengths > 0, lengths, 1)
+        _, first, copy = np.unique(
+            (scaled / self.scale).round(14), axis=0, return_index=True, return_inverse=True
         )
+        moves, here = scaled[first], self.function(self.point[None])
 
         def quotient(t: float) -> tuple[Array, Array]:
             near = self.function(self.point + t * moves)
@@ -86,7 +87,7 @@ class Differences:
         enough = 1e-10 if order == 1 else 1e-7
         value, error = limit_at_zero(quotient, power=1, halvings=40 // order, enough=enough)
         factor = (lengths**order).reshape(-1, *[1] * (value.ndim - 1))
-        return value * factor, error * factor
+        return value[copy] * factor, error[copy] * factor
 
     @cached_property
     def slopes(self) -> tuple[Array, Array]:

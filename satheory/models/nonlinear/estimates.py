@@ -1,5 +1,6 @@
 """The mean field of an operator that can only be evaluated, with the error of each estimate."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -43,6 +44,8 @@ class Estimates:
         if not self.is_adaptive:
             count = 2048 if self.field.compiled else 256
             return [gaussian_rule(law, count, seed) for seed in range(_REPLICATES)]
+        if not np.isfinite(self.field(theta[None], self.rough_rule[0])).any(axis=1).all():
+            return [self.rough_rule]  # θ is outside the domain, and the mean is NaN
 
         def integrand(z: Array) -> tuple[Array, Array]:
             values = self.field(theta[None], law.mean + z @ law.factor.T)[0]
@@ -100,24 +103,36 @@ class Estimates:
         return roots.Root(np.where(is_zero, 0.0, point), uncertainty, jacobian)
 
     @cached_property
-    def differences(self) -> Differences:
-        """The derivatives of the mean field at the root."""
-        point, uncertainty, jacobian = self.root
+    def _as_if_smooth(self) -> Differences:
+        point, _, jacobian = self.root
         spread = self.rough_rule[1] @ np.abs(self._each_outcome(point[None])[0, 0])
         steepness, largest = np.abs(jacobian).max(axis=1), 1 + np.abs(point)
         natural = np.divide(spread, steepness, out=largest.copy(), where=spread * steepness > 0)
-        scale = np.clip(natural, 1e-3 * np.abs(point), largest) / 8
-        # A kink at the true root may lie this far from the computed one.
+        scale = np.clip(natural, 1e-6 * np.abs(point), largest) / 2
+        return Differences(self.replicates, point, scale, self.linearization(point).error)
+
+    @cached_property
+    def _as_if_kinked(self) -> Differences:
+        """A kink at the true root lies a little off the computed one, which acts as noise."""
+        _, uncertainty, jacobian = self.root
         misplaced = np.abs(jacobian) @ np.nan_to_num(uncertainty, posinf=0) / 8
-        return Differences(
-            self.replicates, point, scale, self.linearization(point).error + misplaced
-        )
+        return replace(self._as_if_smooth, noise=self._as_if_smooth.noise + misplaced)
+
+    @property
+    def is_kinked(self) -> bool:
+        """Whether the mean field has no derivative at the root, as far as differences can tell."""
+        return self._as_if_kinked.is_kinked
+
+    @property
+    def differences(self) -> Differences:
+        """The derivatives of the mean field at the root."""
+        return self._as_if_kinked if self.is_kinked else self._as_if_smooth
 
     @cached_property
     def slowest_rate(self) -> float:
         """The least decay rate near the root; an error if the root is flat or unstable."""
         around = self.differences
-        if not around.is_kinked:
+        if not self.is_kinked:
             return roots.slowest_rate(self.linearization, self.root, [around.slopes[0]])
         directions = probe_directions(self.dimension, 8)[::2]
         moves = around.scale * directions / np.abs(directions).max(axis=1, keepdims=True)

@@ -12,7 +12,6 @@ from satheory.models.nonlinear.derivatives import gradients, one_sided_derivativ
 from satheory.models.nonlinear.differences import is_quadratic, limit_at_zero, parallelograms
 from satheory.models.nonlinear.homogeneous import HomogeneousMap, probe_directions
 from satheory.models.nonlinear.kinks import one_sided_derivative
-from satheory.models.nonlinear.model import no_curvature
 from satheory.models.nonlinear.parts import Part, Sample
 from satheory.models.nonlinear.roots import Linearization, Root
 
@@ -100,7 +99,10 @@ class MeanField:
     def curvature(self, covariance: Array) -> Array:
         """Return f″[V]."""
         if self.smoothness != "twice differentiable":
-            raise no_curvature()
+            raise OutsideTheoryError(
+                "the mean operator has no second derivative at its fixed point, which the formula "
+                "for the bias of order α needs"
+            )
         variances, axes = np.linalg.eigh(covariance)
         plain = [sample for sample in self.samples if not _is_smoothed(sample)]
         along_axes = self._second_derivatives(axes.T, plain)

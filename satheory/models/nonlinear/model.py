@@ -97,14 +97,6 @@ class NonlinearSA(Model):
         return Additive(self, field, Gaussian(self.noise_covariance), "limit SDE")
 
 
-def no_curvature() -> OutsideTheoryError:
-    """Return the error for a mean operator without a Hessian."""
-    return OutsideTheoryError(
-        "the mean operator has no second derivative at its fixed point, which the formula for the "
-        "bias of order α needs"
-    )
-
-
 def checked_noise(noise: Any, values: Any, width: int | None) -> Array | None:
     """Return ``values[outcome, k]``, by default the outcome's number, or None for a `Gaussian`."""
     if isinstance(noise, Gaussian):
