@@ -58,7 +58,7 @@ def _several(read: Callable[[str], Any]) -> dict[str, Any]:
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: Any, *_: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: Any, *_: Any) -> None:
         from importlib.metadata import version
 
         print("satheory", version("satheory"))
@@ -145,7 +145,10 @@ def _weights(command: argparse.ArgumentParser) -> None:
     task("--cancel", **texts, metavar="ORDER", help="solve for the weights that cancel these")
     task("--check", **texts, metavar="W", help="check weights such as -1/3, 6.8284 or 2*sqrt(2)")
     add("--orders", **texts, metavar="ORDER", help="the bias's orders (default 1/2, 1, 3/2, ...)")
+    add("--bound", type=_number, metavar="B", help="with --cancel, the largest |weight| allowed")
     add("--model", help=f"measure the remaining bias on {_MODEL}")
+    meaning = "the base stepsize on the model: checks stability, and --cancel minimises variance"
+    add("--stepsize", type=_stepsize, metavar="A", help=meaning)
 
 
 def _advise(command: argparse.ArgumentParser) -> None:

@@ -16,7 +16,7 @@ from satheory.cli.output import Output
 from satheory.cli.views import claim_list
 
 _CONNECT_SECONDS = 10
-_SNAPSHOTS, _SNAPSHOT_NUMBERS = 24, 10**6
+_SNAPSHOTS, _SNAPSHOT_NUMBERS = 24, 250_000
 """The report plots the error against the steps, and its JSON holds every iterate behind that."""
 
 
@@ -85,16 +85,18 @@ def simulate(options: Namespace, output: Output) -> int:
 
 def weights(options: Namespace, output: Output) -> int:
     """Solve for weights or check the user's; with a model, measure what bias they leave."""
-    model, results = _model(options), {}
+    if options.bound is not None and options.cancel is None:
+        raise ValueError("--bound limits the weights that --cancel solves for")
+    model, given, stepsize = _model(options), options.check, options.stepsize
+    results: dict[str, Any] = {}
     with output.working("weights"):
-        given = options.check
         if options.cancel is not None:
-            results["weights"] = sa.extrapolation(options.ratios, options.cancel)
-            given = results["weights"].weights
+            design = {} if stepsize is None else {"model": model, "stepsize": stepsize}
+            scheme = sa.extrapolation(options.ratios, options.cancel, bound=options.bound, **design)
+            results["weights"], given = scheme, scheme.weights
         if options.check is not None or model is not None or options.orders is not None:
-            results["check"] = sa.check_weights(
-                given, options.ratios, model, orders=options.orders, rng=options.seed
-            )
+            settings = {"orders": options.orders, "stepsize": stepsize, "rng": options.seed}
+            results["check"] = sa.check_weights(given, options.ratios, model, **settings)
         output.show(**results)
     return exit_status([results["check"].verdict]) if "check" in results else 0
 

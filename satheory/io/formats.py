@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from satheory.io.files import read_text
 from satheory.io.limits import MAX_BINARY_BYTES, MAX_NUMBERS, refuse_past
@@ -85,7 +84,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Document:
 def _read_npz(path: Path) -> Document:
     refuse_past(path.stat().st_size, MAX_BINARY_BYTES, "bytes")
     document: Document = {}
-    with _decoding(".npz", zipfile.BadZipFile, zlib.error, EOFError), zipfile.ZipFile(path) as file:
+    errors = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+    with _decoding(".npz", *errors), zipfile.ZipFile(path) as file:
         refuse_past(sum(_npy_size(file, name) for name in file.namelist()), MAX_NUMBERS, "numbers")
         for name in file.namelist():
             *tables, key = name.removesuffix(".npy").split(".")
@@ -145,7 +145,7 @@ def _from_matlab(value: Any) -> Any:
             'MATLAB objects, which include "double-quoted" strings, cannot be read; '
             "write text in single quotes, and lists of text as cell arrays"
         )
-    if sparse.issparse(value):
+    if not isinstance(value, np.ndarray):
         return value
     if value.dtype.names and value.size == 1:
         return {name: _from_matlab(value.flat[0][name]) for name in value.dtype.names}

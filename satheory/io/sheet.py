@@ -78,7 +78,7 @@ def read_sheet(text: str) -> Sheet:
 
 
 def _cleaned(row: list[str]) -> list[str]:
-    cells = [cell.strip() for cell in row]
+    cells = list(map(str.strip, row))
     while cells and not cells[-1]:
         cells.pop()
     return cells

@@ -62,7 +62,10 @@ def read_table(text: str) -> dict[str, Any]:
     }
     if "behavior" in sheet.columns:
         fields["behavior"] = _behavior(sheet, pair, mark, (len(states), len(actions)))
-    fields |= {key: above[key][0] for key in ("format_version", "discount") if key in above}
+    for key in {"format_version", "discount"} & above.keys():
+        # A remark may follow the number, and a comma may have split it.
+        value, *rest = above[key]
+        fields[key] = f"{value},{rest[0]}" if rest and rest[0].isdecimal() else value
     if "initial" in above:
         cells = above["initial"]
         fields["initial"] = _name(cells[0]) if len(cells) == 1 and len(states) > 1 else cells

@@ -122,9 +122,9 @@ def quantecon_outcomes(ddp: Any) -> Outcomes:
 
 def _holds_matrices(value: Any) -> bool:
     """Whether ``value`` is a sequence of matrices, dense or sparse."""
-    if sparse.issparse(value) or not np.iterable(value) or len(value) == 0:
+    if sparse.issparse(value) or isinstance(value, np.matrix):
         return False
-    return all(np.ndim(value[a]) == 2 for a in range(len(value)))
+    return np.iterable(value) and {np.ndim(item) for item in value} == {2}
 
 
 def _refuse_empty_rows(matrix: sparse.coo_array, name: str) -> None:

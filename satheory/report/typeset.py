@@ -43,7 +43,7 @@ def _formula(source: str) -> Markup:
         return Markup("<code>{}</code>").format(source)
     if not len(path.vertices):
         return Markup(" ")
-    points = path.vertices[path.codes != Path.CLOSEPOLY]  # type: ignore[call-overload, index]
+    points = path.vertices[path.codes != Path.CLOSEPOLY]
     left, bottom = points.min(axis=0) - 4
     right, top = points.max(axis=0) + 4
     outline = "".join(

@@ -72,6 +72,14 @@ def test_weights_as_people_type_them(satheory, words, cancelled):
     assert outcome.data["cancelled"] == cancelled
 
 
+def test_designed_weights_are_checked_on_the_model(satheory):
+    words = "weights --ratios 1 2 4 --cancel 1 --model skewed-scalar --json"
+    outcome = satheory(f"{words} --bound 1.1 --stepsize 0.05")
+    assert (outcome.status, outcome.data["verdict"]) == (0, "supported")
+    assert np.abs(outcome.data["weights"]).max() <= 1.1 + 1e-9
+    assert "diverges at stepsize 2" in satheory(f"{words} --stepsize 0.5").err
+
+
 def test_weights_that_do_not_sum_to_one_are_refuted(satheory):
     assert satheory("weights --ratios 1 2 4 --check 6.8248 -8.2426 2.4142").status == 1
 

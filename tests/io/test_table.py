@@ -77,6 +77,7 @@ def test_numbered_states_keep_their_numbers_in_order(read):
 def test_discount_and_initial_state_above_the_table(read):
     mdp = read("Discount:;0,5\nInitial;high\n" + EUROPEAN, discount=None).mdp
     assert (mdp.discount, mdp.initial.tolist()) == (0.5, [0, 1])
+    assert read("discount,0,5,a year\n" + CLEAN, discount=None).mdp.discount == 0.5
 
 
 def test_each_outcome_keeps_its_reward_and_rounding_is_reported(read, caplog):

@@ -1,0 +1,73 @@
+"""Loading a model and writing a report, each at two sizes, against the bare library calls.
+
+For a model the bare call only parses the file, so it is a floor. For a report it saves the same
+plots as SVG and PDF with matplotlib's defaults, and writes no page and no tables.
+"""
+
+import csv
+import io
+import json
+import tempfile
+import tomllib
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+from matplotlib.figure import Figure
+
+import satheory as sa
+from satheory.report.folder import ReportFolder
+
+from harness import best_seconds, print_table
+
+PARSERS = {
+    ".npz": lambda path: dict(np.load(path)),
+    ".mat": scipy.io.loadmat,
+    ".json": lambda path: json.loads(path.read_text("utf-8")),
+    ".csv": lambda path: list(csv.reader(path.read_text("utf-8").splitlines())),
+    ".toml": lambda path: tomllib.loads(path.read_text("utf-8")),
+}
+
+
+def sparse_model(states):
+    rng = np.random.default_rng(0)
+    state, action, _ = np.indices((states, 4, 5)).reshape(3, -1)
+    outcomes = rng.integers(states, size=state.size), rng.dirichlet(np.ones(5), 4 * states).ravel()
+    return sa.QLearning(sa.MDP.from_outcomes(state, action, *outcomes, rng.random(state.size), 0.9))
+
+
+def loading(folder):
+    for states in (1000, 10_000):
+        model = sparse_model(states)
+        for suffix, parse in PARSERS.items():
+            sa.save(model, path := folder / f"model{suffix}")
+            times = [best_seconds(partial(read, path), 1) for read in (sa.load, parse)]
+            yield f"load {suffix}, {20 * states:,} outcomes", *times
+
+
+def reporting(folder):
+    claim = sa.verify("steady-state/theorem-1", rng=0)
+
+    def report(count):
+        files = ReportFolder(folder, command="", seed=0, planned=(), notes=())
+        for _ in range(count):
+            files.add_claim(claim)
+            files.write()
+
+    def figures(count):
+        for check in claim.checks * count:
+            figure = Figure(layout="tight")
+            check.plot(figure.add_subplot())
+            for form in ("svg", "pdf"):
+                figure.savefig(io.BytesIO(), format=form)
+
+    for count in (4, 40):
+        times = [best_seconds(partial(job, count), 1) for job in (report, figures)]
+        yield f"report of {count} claims, {count * len(claim.checks)} figures", *times
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        rows = [*loading(Path(name)), *reporting(Path(name))]
+    print_table(["Job", "Seconds", "Bare library calls, seconds"], rows)
