@@ -110,6 +110,8 @@ class Chart:
             for index, curve in enumerate(self.curves)
         ]
         ax.set(xlabel=literal(self.x_label), ylabel=literal(self.y_label), xscale=self.x_scale)
+        if self.x_scale == "log" and ax.get_xlim()[1] > 10 * ax.get_xlim()[0]:
+            ax.tick_params(axis="x", which="minor", labelbottom=False)
         heights = np.concatenate([[], *(curve.y for curve in self.curves)])
         shown = heights[np.isfinite(heights) & (heights > 0)]
         if self.y_scale == "log" and shown.size:

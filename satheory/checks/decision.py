@@ -6,8 +6,11 @@ import numpy as np
 
 from satheory.checks.verdict import Evidence, Verdict
 
-_AGREEMENT = 0.08  # of the resolution: a claim this close to the interval is consistent with it
-_DISAGREEMENT = 0.2  # of the resolution: a refuted claim lies at least this far outside
+# Two corrections of opposite sign can hold the slope steady a little way off its limit. So a
+# claim within this share of the resolution agrees with an interval, if the slope is steady
+# without being exactly constant.
+_AGREEMENT, _LEAST_AGREEMENT = 0.2, 0.02
+_DISAGREEMENT = 0.28  # of the resolution: a refuted claim lies at least this far outside
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Exponent:
     """How far the value lies from the slope at the ladder's end."""
     settled: bool = True
     """False if the ladder's bend is large, or grows towards its end."""
+    straight: bool = False
+    """True for exact values without any bend."""
 
 
 def undecided(reason: str, *, more_samples: float | None = None, deeper: bool = False) -> Decision:
@@ -55,7 +60,9 @@ def decide_exponent(
     """Judge "at least ``claimed``", or with ``sharp`` "exactly", against ``resolution`` less."""
     if not fit.settled:
         return undecided("the slope is still changing at the end of the ladder", deeper=True)
-    near, far = _AGREEMENT * resolution, _DISAGREEMENT * resolution + fit.extrapolated
+    near = 0 if fit.straight else _AGREEMENT * resolution - fit.extrapolated
+    near = max(near, _LEAST_AGREEMENT * resolution)
+    far = _DISAGREEMENT * resolution + fit.extrapolated
     slower, faster = fit.high + far < claimed, fit.low - far > claimed
     if slower and evidence == Evidence.UPPER_BOUND:
         return undecided("the upper bound falls too slowly, which refutes nothing", deeper=True)

@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 from satheory.checks.chart import Chart, Curve, measured_curve
 from satheory.checks.check import Check, Ladder
 from satheory.checks.comparison import decide_equality, with_error
+from satheory.checks.decision import undecided
 from satheory.checks.errors import combination_error, z_support
 from satheory.checks.inputs import as_errors, as_evidence, as_ladder, matching
+from satheory.checks.verdict import Verdict
 from satheory.core.arrays import Array, as_positive
 
 _ROUNDING = 1e-9
@@ -70,17 +72,22 @@ def check_limit(
     windows = range(3, min(len(x), _LONGEST_WINDOW) + 1)
     fits = [_extrapolate(x[-count:] ** power, rows[-count:], errors[-count:]) for count in windows]
     # A wide window must reach as far as the narrow ones say, or its top rungs mislead it.
-    for index, (value, error, bend) in enumerate(fits):
-        for other, other_error, other_bend in fits[:index]:
+    for index, (value, error, bend, _) in enumerate(fits):
+        for other, other_error, other_bend, _ in fits[:index]:
             apart = np.abs(value - other) - other_bend - z_support() * np.hypot(error, other_error)
             np.maximum(bend, apart, out=bend)
-    value, error, bend = min(fits, key=lambda fit: np.max(z_support() * fit[1] + fit[2]))
+    value, error, bend, bend_error = min(
+        fits, key=lambda fit: np.max(z_support() * fit[1] + np.hypot(*fit[2:]))
+    )
     decision, worst = decide_equality(
         value - target,
         np.hypot(error, target_error),
         bend + _ROUNDING * size,
         as_positive(resolution, "resolution") * size,
     )
+    hidden = bend + z_support() * (np.hypot(error, target_error) + bend_error)
+    if decision.verdict == Verdict.REFUTED and (np.abs(value - target) <= hidden).all():
+        decision = undecided("noise may hide a bend that explains the difference", more_samples=4)
     if decision.smaller_stepsizes and z_support() * error.max() > bend.max():
         decision = replace(decision, smaller_stepsizes=False, more_samples=4)
 
@@ -108,8 +115,8 @@ def check_limit(
     )
 
 
-def _extrapolate(x: Array, rows: Array, errors: Array) -> tuple[Array, Array, Array]:
-    """The value of each column at x = 0, its standard error, and a bound on the bend's effect."""
+def _extrapolate(x: Array, rows: Array, errors: Array) -> tuple[Array, ...]:
+    """Each column's value at x = 0 and a bound on the bend's effect, each with its error."""
     spread = errors.max(axis=1)
     weights = 1 / (spread + np.median(spread)) if spread.all() else np.ones(len(x))
     line, parabola = (
@@ -119,5 +126,4 @@ def _extrapolate(x: Array, rows: Array, errors: Array) -> tuple[Array, Array, Ar
     error = np.array([combination_error(line, column) for column in errors.T])
     bend_error = np.array([combination_error(parabola - line, column) for column in errors.T])
     bend = 1.5 * np.abs((parabola - line) @ rows)
-    # Noise can hide a bend as well as fake one.
-    return line @ rows, error, np.hypot(bend, bend_error)
+    return line @ rows, error, bend, bend_error

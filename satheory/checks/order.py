@@ -21,7 +21,8 @@ _GROWING_CORRECTIONS = (-1.0, -0.25)
 _LOG_POWERS = (0, 1, 2)
 _MODEL_ERROR = 5e-4  # in log y: what one correction term may leave unexplained
 _RIVAL_MARGIN = 12.0  # in chi-square: a worse fit than this is ruled out
-_HINT = 4.0
+_HINT = 5.0  # in chi-square
+_STRAIGHT = 1e-3  # in slope
 _LARGEST_BEND = 1.0  # in log y: beyond it, one term is no longer a correction
 _VISIBLE_BEND = 0.02  # in slope, from one halving to the next
 
@@ -65,7 +66,10 @@ def fit_order(
     growth = min(_growth(stepsizes[wider], r[wider], log_errors[wider]) for r in readings)
     # A hint of a growing bend is enough to forbid a refutation.
     extrapolated = np.inf if growth > _HINT else fits[start].extrapolated
-    return replace(fits[start], extrapolated=extrapolated, settled=growth <= _RIVAL_MARGIN)
+    straight = np.ptp(np.diff(logs) / np.diff(np.log(stepsizes))) < _STRAIGHT and not errors.any()
+    return replace(
+        fits[start], extrapolated=extrapolated, settled=growth <= _RIVAL_MARGIN, straight=straight
+    )
 
 
 def _fit_window(stepsizes: Array, readings: list[Array], errors: Array) -> Exponent:
@@ -73,13 +77,17 @@ def _fit_window(stepsizes: Array, readings: list[Array], errors: Array) -> Expon
     mild = [f for f in families if abs(f[1].bend) - 2 * f[1].bend_error <= _LARGEST_BEND]
     best = min((fit for family in mild or families for fit in family), key=lambda f: f.misfit)
     ends, rivals = [], []
-    for slow, linear, fast in mild or families:
+    for family in mild or families:
+        slow, linear, fast = family
+        # A bend can pass for a logarithm, so the plain power is never ruled out by one.
+        least = min(fit.misfit for fit in family) if family is families[0] else best.misfit
         # Corrections slower than α^(1/2) lie beyond that fit, by a share of its gap to the next.
         for fit, margin in ((slow, abs(slow.order - linear.order) / 2), (linear, 0), (fast, 0)):
-            if fit.misfit <= best.misfit + _RIVAL_MARGIN:
+            if fit.misfit <= least + _RIVAL_MARGIN:
                 rivals.append(fit)
                 reach = z_support() * fit.error + margin
-                ends += [fit.order - reach, fit.order + reach]
+                halfway = (fit.order + fit.last_slope) / 2
+                ends += [fit.order - reach, fit.order + reach, halfway - reach, halfway + reach]
     # Where the data cannot tell the corrections apart, α^1 is the middle course.
     central = next((family[1] for family in families if family[1] in rivals), best)
     if central.misfit > best.misfit + 2:

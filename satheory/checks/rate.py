@@ -18,6 +18,7 @@ RESOLUTION = 0.25
 """A supported order is told from one that is this much lower."""
 
 _ABOVE_FLOOR = 3.0
+_LEVEL = 0.1  # an order this low may be a plateau
 # The norm of pure noise in 100 dimensions stands 14 of its standard errors above zero.
 _BEYOND_DOUBT = 15.0
 
@@ -55,7 +56,7 @@ def check_rate(
     sharp : bool
         Claim also that the values fall no faster.
     up_to_log : bool
-        Allow a factor of log(1/α) or its square.
+        Allow a factor of log(1/α). Its square refutes nothing either, but may be inconclusive.
     floor : array_like, optional
         What the measurement gives when the truth is zero, as `wasserstein2` reports. Without
         it, a ladder that falls and then levels off is inconclusive; ``floor=0`` refutes it.
@@ -155,7 +156,8 @@ def _doubt(
         return undecided("the values drop abruptly at the smallest stepsizes", deeper=True)
     if fit.high > claimed:
         return None
-    if unknown_floor and fit.low < RESOLUTION / 2 and sizes.max() > 1.5 * sizes[last]:
+    fell = (sizes - z_support() * errors).max() > 1.02 * sizes[last] + z_support() * errors[last]
+    if unknown_floor and fell and fit.low < _LEVEL:
         return undecided("the values level off, at a sampling floor or at a limit other than zero")
     firm = sizes[used] > _BEYOND_DOUBT * errors[used]
     if firm.all():

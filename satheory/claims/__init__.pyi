@@ -53,3 +53,14 @@ from .two_timescale.iterates import Iterates as Iterates
 from .two_timescale.iterates import check_against_simulation as check_against_simulation
 from .two_timescale.sweeps import check_sweeps as check_sweeps
 from .verification import Verification as Verification
+from .error_curves import RingExperiment as RingExperiment
+from .error_curves import error_chart as error_chart
+from .error_curves import mean_curve as mean_curve
+from .error_curves import ratio_of_means as ratio_of_means
+from .two_timescale.comparison import Entry as Entry
+from .two_timescale.comparison import check_floors as check_floors
+from .two_timescale.comparison import long_run_chart as long_run_chart
+from .two_timescale.panels import check_panels as check_panels
+from .two_timescale.survey import survey as survey
+from .two_timescale.panels import check_panel_limits as check_panel_limits
+from .two_timescale.panels import panel_statements as panel_statements

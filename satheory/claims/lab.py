@@ -11,23 +11,25 @@ from satheory.checks.check import Check
 from satheory.checks.verdict import Evidence
 from satheory.claims.endings import OverBudget
 from satheory.core.arrays import Array, as_count, as_positive
+from satheory.models.additive import Additive
 from satheory.models.base import Model
+from satheory.models.fields import BellmanField
 from satheory.models.q_learning import QLearning
 from satheory.simulation.bias import BiasEstimate, measure_bias
 from satheory.simulation.run import Run
 from satheory.simulation.simulate import as_stepsizes, simulate_coupled
-from satheory.simulation.steady import relaxation_steps, sample_steady_state
+from satheory.simulation.steady import SETTLING_TIMES, relaxation_steps, sample_steady_state
 from satheory.theory.stepsizes import largest_stepsize
 
 STANDARD_RUN = 1e9
-"""Updates of a small model, each about a nanosecond."""
+"""Updates of a small model, each of which takes a nanosecond or two."""
 
 DEEPENING = 4
 """The factor by which a ladder moves down when it still bends."""
 
 _REPLICAS = 32
-_SETTLING_TIMES = 12
 _CONTROLLED_STEP = 3
+_FIRST_SAMPLING = 2
 
 
 class Lab:
@@ -99,9 +101,11 @@ class Lab:
         self.chose_stepsizes = True
         return DEEPENING**self._depth
 
-    def stepsizes(self, model: Model, *, rungs: int = 5, ratio: float = 2.0) -> Array:
+    def stepsizes(
+        self, model: Model, *, rungs: int = 5, ratio: float = 2.0, local: bool = True
+    ) -> Array:
         """Return decreasing stepsizes that are small for this model; see `largest_stepsize`."""
-        top = largest_stepsize(model) / self.deepening()
+        top = largest_stepsize(model, local=local) / self.deepening()
         return top / as_positive(ratio, "ratio") ** np.arange(as_count(rungs, "rungs", maximum=64))
 
     def steady_state(
@@ -109,10 +113,13 @@ class Lab:
     ) -> list[Array]:
         """Return coupled draws of Y for each model, ``[stepsize, replica, draw, coordinate]``.
 
-        There are ``draws`` times the effort in all, ``spacing`` relaxation times apart. Only the
-        replicas are independent.
+        There are ``draws`` times the effort in all, ``spacing`` relaxation times apart, or closer
+        on a model where that would cost much. Only the replicas are independent.
         """
         count = self.samples(draws)
+        settling = steady_state_updates(models, stepsizes, 0, spacing)
+        sampling = steady_state_updates(models, stepsizes, draws, spacing) - settling
+        spacing *= min(1, max(settling, _FIRST_SAMPLING * STANDARD_RUN) / sampling)
         self.spend(steady_state_updates(models, stepsizes, count, spacing))
         return sample_steady_state(
             models,
@@ -156,7 +163,7 @@ class Lab:
 def step_updates(models: Sequence[Model], stepsizes: Any) -> float:
     """Return the rough cost of one step of one replica, in updates of a small model."""
     lanes = max(len(as_stepsizes(models, stepsizes)), 4)
-    return lanes * sum(1 if isinstance(m, QLearning) else 1 + m.dimension**2 / 16 for m in models)
+    return lanes * sum(map(_lane_updates, models))
 
 
 def steady_state_updates(
@@ -164,5 +171,13 @@ def steady_state_updates(
 ) -> float:
     """Return the rough cost of `Lab.steady_state`."""
     relaxation = max(relaxation_steps(models[0], s) for s in as_stepsizes(models, stepsizes))
-    steps = relaxation * (_SETTLING_TIMES * _REPLICAS + spacing * draws)
+    steps = relaxation * (SETTLING_TIMES * _REPLICAS + spacing * draws)
     return steps * step_updates(models, stepsizes)
+
+
+def _lane_updates(model: Model) -> float:
+    if isinstance(model, QLearning):
+        return 1
+    if isinstance(model, Additive) and isinstance(model.field, BellmanField):
+        return 1 + (model.field.backup.nnz + model.dimension) / 8
+    return 1 + model.dimension**2 / 16

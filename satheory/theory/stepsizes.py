@@ -3,14 +3,16 @@
 import numpy as np
 
 from satheory.core.arrays import Array
+from satheory.core.errors import DivergenceError
 from satheory.core.linalg import covariance_factor
 from satheory.models.additive import Additive
 from satheory.models.base import Model
 from satheory.models.linear import LinearSA
 from satheory.models.q_learning import QLearning
 from satheory.noise.finite import FiniteNoise
+from satheory.theory.linearization import dynamics_of
 from satheory.theory.lyapunov import limit_covariance
-from satheory.theory.stability import stability_limit
+from satheory.theory.stability import require_stable, stability_limit
 from satheory.theory.ties import ties
 
 # The moment of order 2k ends near 1/(2k − 1) of the limit, so the eighth is finite too.
@@ -19,28 +21,29 @@ _MOVE_WHILE_MIXING = 0.5
 _Q_LEARNING_LIMIT = 2.0
 _SHARE_OF_CRITICAL = 0.25
 _NONLINEARITY = 0.25
+_LARGEST_EXACT_MOMENT = 500
 
 
-def largest_stepsize(model: Model) -> float:
+def largest_stepsize(model: Model, *, local: bool = True) -> float:
     """Return the top of a ladder on which small-stepsize theory should show, to two digits.
 
     It is the least of: a tenth of the mean-square stability limit; the stepsize at which the
-    iterate relaxes halfway while the chain mixes; and that at which the steady state begins to
-    feel a near tie or the mean field's curvature.
+    iterate relaxes halfway while the chain mixes; and, for a ``local`` result (one that expands
+    about θ*), that at which the steady state begins to feel a near tie or curvature.
     """
     if model.timescales != 1:
         raise ValueError("this ladder is for one timescale; a script chooses pairs (α, β) itself")
     if isinstance(model, QLearning):
         speed = float(model.visitation.max())
-        top = min(
-            _SHARE_OF_LIMIT * _Q_LEARNING_LIMIT, _SHARE_OF_CRITICAL * ties(model).critical_stepsize
-        )
+        top = _SHARE_OF_LIMIT * _Q_LEARNING_LIMIT
+        if local:
+            top = min(top, _SHARE_OF_CRITICAL * ties(model).critical_stepsize)
     else:
         speed, limit = speed_and_limit(model)
         top = _SHARE_OF_LIMIT * limit
     if isinstance(model.noise, FiniteNoise) and np.isfinite(mixing := model.noise.mixing_time()):
         top = min(top, _MOVE_WHILE_MIXING / (speed * mixing))
-    if not isinstance(model, QLearning | LinearSA):
+    if local and not isinstance(model, QLearning | LinearSA):
         top = _nearly_homogeneous(model, top)
     return float(f"{top:.2g}")
 
@@ -71,8 +74,22 @@ def speed_and_limit(model: Model) -> tuple[float, float]:
     limit = float((-2 * rates.real / np.abs(rates) ** 2).min())
     multiplies = isinstance(model.noise, FiniteNoise) and not isinstance(model, Additive)
     if multiplies and getattr(model, "has_smooth_operator", True):
-        limit = min(limit, stability_limit(model.linearized()))
+        limit = _mean_square_limit(model.linearized(), model.noise.n_states, limit)
     return float(np.abs(rates).max()), limit
+
+
+def _mean_square_limit(linear: Model, states: int, mean_limit: float) -> float:
+    if states * linear.dimension**2 <= _LARGEST_EXACT_MOMENT:
+        return min(mean_limit, stability_limit(linear))
+    # Solves near the limit are slow on a large model, so it is guessed from a stable stepsize.
+    stepsize = mean_limit / 3
+    while True:
+        try:
+            require_stable(dynamics_of(linear), linear.gains(stepsize))
+        except DivergenceError:
+            stepsize /= 4
+        else:
+            return 2 * stepsize
 
 
 def _nearly_homogeneous(model: Model, stepsize: float) -> float:

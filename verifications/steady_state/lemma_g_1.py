@@ -51,8 +51,8 @@ def lemma_g_1(model: sa.LinearSA, lab: Lab, *, share: float = 1) -> Checks:
     if norm.certified:
         a, b = root + reach * lab.rng.standard_normal((2, 1000, len(A)))
         moved = a - b + (model.mean_field(a) - model.mean_field(b)) / norm.kappa
-        stretch = np.max(norm.length(moved) / norm.length(a - b))
-        yield check_at_most(stretch, norm.modulus + 1e-10, name="stretch in the certified norm")
+        stretch = np.max(norm.length(moved) / norm.length(a - b)) ** 2
+        yield check_at_most(stretch, norm.modulus**2 + 1e-10, name="γ² in the certified norm")
 
 
 if __name__ == "__main__":

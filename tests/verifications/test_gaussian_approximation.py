@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+
+import satheory as sa
+from satheory.claims import limit_covariance
+from satheory.testing import assert_order, assert_supported
+
+COIN = sa.MarkovChain.iid([0.5, 0.5])
+
+
+@pytest.mark.parametrize(
+    ("claim", "instance", "name", "order", "constant"),
+    [
+        ("proposition-1", "cyclic-linear", "W₂(Y, A)", 0.5, 0.37),
+        ("proposition-1", "untied-mdp", "W₂(Y, A)", 0.5, 0.80),
+        ("proposition-2", "curved-scalar", "W₂(A, B)", 0.55, 0.40),
+        ("proposition-3", "skewed-scalar", "W₂(B, N(0, V))", 0.5, 1.03),
+        ("proposition-3", "cyclic-linear", "skewness of B", 0.5, 0.151),
+        ("theorem-1", "skewed-scalar", "W₂(Y, N(0, V))", 0.5, 1.63669),
+        ("theorem-1", "curved-scalar", "W₂(Y, N(0, V))", 0.55, 1.88),
+        ("corollary-1", "cyclic-linear", "W₂(Yₜ, B)", 0.5, 0.41),
+        ("corollary-3", "cyclic-linear", "E Y", 0.5, np.hypot(0.0336173912, 0.0673042273)),
+        ("corollary-3", "levin", "W₂(Y, B)", 0.5, 4.36),
+        ("corollary-4", "untied-mdp", "W₂(Y, B)", 0.5, 0.81),
+        ("lemma-a.3", "tied-mdp", "E‖θ − θ*‖⁴, steady state", 2, 10.4),
+        ("lemma-a.5", "skewed-scalar", "W₂(Sₙ/√n, N(0, Σ))", 0.5, 1.694),
+    ],
+)
+def test_measured_orders_and_constants(verified, claim, instance, name, order, constant):
+    assert_order(verified(f"steady-state/{claim}").check(name, instance), order, constant=constant)
+
+
+def test_the_fourth_moment_is_the_gaussians(verified):
+    V = limit_covariance(sa.example("cyclic-linear"))
+    check = verified("steady-state/lemma-a.3").check("E‖θ − θ*‖⁴, steady state", "cyclic-linear")
+    assert_order(check, 2, constant=np.trace(V) ** 2 + 2 * np.trace(V @ V))
+
+
+def test_two_starts_merge_at_the_drifts_rate(verified):
+    check = verified("steady-state/assumption-3").check(
+        "W₂ between two starts, smaller α", "tied-mdp"
+    )
+    assert check.estimate == pytest.approx(sa.example("tied-mdp").decay_rate(0.0125), rel=0.05)
+
+
+def test_only_more_than_one_dimension_is_partial(verified):
+    assert not verified("steady-state/theorem-1").partial
+    assert verified("steady-state/corollary-4").partial
+
+
+@pytest.mark.parametrize(
+    ("claim", "model", "parameters"),
+    [
+        ("proposition-1", "cyclic-linear", {"order": 0.75}),
+        ("proposition-2", "curved-scalar", {"order": 0.8}),
+        ("proposition-3", "skewed-scalar", {"order": 0.75}),
+        ("proposition-3", "cyclic-linear", {"inflation": 1.01}),
+        ("theorem-1", "skewed-scalar", {"order": 0.75}),
+        ("theorem-1", "cyclic-linear", {"inflation": 0.99}),
+        ("corollary-1", "cyclic-linear", {"c4_c2": 0.3}),
+        ("corollary-3", "levin", {"inflation": 1.01}),
+        ("corollary-4", "untied-mdp", {"inflation": 1.01}),
+        ("assumption-3", "cyclic-linear", {"share": 1.5}),
+        ("lemma-a.3", "cyclic-linear", {"order": 2.25}),
+        ("lemma-a.3", "cyclic-linear", {"speed": 6}),
+        ("lemma-a.5", "skewed-scalar", {"order": 0.75}),
+        ("lemma-a.5", "skewed-scalar", {"inflation": 1.1}),
+        ("lemma-g.1", None, {"share": 0.9}),
+    ],
+)
+def test_false_twins(twin, claim, model, parameters):
+    twin(f"steady-state/{claim}", model, **parameters)
+
+
+def test_simulation_alone_refutes_a_far_wrong_covariance():
+    model = sa.example("cyclic-linear")
+    result = sa.verify("steady-state/theorem-1", model, rng=0, parameters={"inflation": 2})
+    assert result.verdict == result.check("quantile levels of Y").verdict == "refuted"
+
+
+@pytest.mark.parametrize(
+    ("claim", "model", "hypothesis"),
+    [
+        ("theorem-1", "tied-mdp", "Assumption 4"),
+        ("theorem-1", "two-timescale-2x2", "one timescale"),
+        ("corollary-3", "untied-mdp", "linear"),
+        ("corollary-4", "levin", "Q-learning"),
+    ],
+)
+def test_the_failing_hypothesis_is_named(claim, model, hypothesis):
+    result = sa.verify(f"steady-state/{claim}", sa.example(model))
+    assert result.verdict == "not applicable"
+    assert hypothesis in result.reason
+
+
+def test_a_periodic_chain_is_outside_the_theory():
+    model = sa.LinearSA([[[-1]], [[-1]]], [[1], [-1]], sa.MarkovChain([[0, 1], [1, 0]]))
+    assert "period 2" in sa.verify("steady-state/theorem-1", model).reason
+
+
+def badly_scaled():
+    model, units = sa.example("cyclic-linear"), np.array([1e-4, 1e5])
+    return sa.LinearSA(1e3 * units[:, None] * model.A / units, 1e3 * units * model.s, model.chain)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        badly_scaled(),
+        sa.LinearSA([[[-1]], [[-1]]], [[1e6 + 1], [1e6 - 1]], COIN),
+        sa.LinearSA([[[-1.5]], [[-0.5]]], [[1.5], [0.5]], COIN),
+    ],
+    ids=["badly scaled", "symmetric additive noise", "no noise at the root"],
+)
+@pytest.mark.parametrize("claim", ["proposition-2", "theorem-1", "lemma-g.1"])
+def test_awkward_models_are_supported(claim, model):
+    assert_supported(sa.verify(f"steady-state/{claim}", model, rng=0))
