@@ -16,7 +16,7 @@ from satheory.claims.two_timescale.sweeps import Terms, check_sweeps
 from satheory.core.arrays import Array
 from satheory.simulation.steady import relaxation_steps
 from satheory.theory.averages import tail_average_error
-from satheory.theory.moments import average_cross_covariance, stationary_bias
+from satheory.theory.moments import average_cross_covariance
 from satheory.theory.transient import MOST_STEPS
 
 _BURN_IN = 12
@@ -43,20 +43,24 @@ class Scheme:
     ) -> None:
         self.iterates, self.model = iterates, iterates.model
         self.ratios, self.weights = np.array(ratios, dtype=float), np.array(weights, dtype=float)
-        self.corner = iterates.corner / self.ratios.max(axis=0)[1]
-        self._biases: dict[tuple[float, ...], Array] = {}
         self._covariances: dict[tuple[float, ...], Array] = {}
+
+    @property
+    def corner(self) -> Array:
+        """The largest (α, β) at which all of the scheme's pairs are small."""
+        return self.iterates.corner / self.ratios.max()
 
     def error(self, pair: Pair) -> Array:
         """Return the error of (x, y) after infinitely many steps."""
-        pairs = list(map(tuple, self.ratios * pair))
-        for key in set(pairs) - set(self._biases):
-            self._biases[key] = stationary_bias(self.model, key)
-        return self.weights @ [self._biases[key] for key in pairs]
+        return self.weights @ [self.iterates.moments(each).bias for each in self.ratios * pair]
 
     def bias(self, part: str, pair: Pair) -> Array:
         """Return the part of that error."""
         return self.iterates.mean_of(part, self.error(pair), pair)
+
+    def floor(self, part: str, pair: Pair) -> float:
+        """Return the norm of that part: where a plot of its error against time levels off."""
+        return float(np.linalg.norm(self.bias(part, pair)))
 
     def variance(self, part: str, pair: Pair) -> float:
         """Return the limit of n times the part's variance after n steps."""
@@ -108,18 +112,17 @@ def check_averages(
         excess = [_excess(iterates, part, second, bias) for second in seconds]
         name = f"MSE of {part} less its limit"
         yield check_rate(1 / lengths, excess, variance_order, name=name, variable="1/n")
-    yield from _check_against_simulation(scheme, lab, relaxation, start)
+    yield from _check_against_simulation(scheme, lab, start)
 
 
 def _excess(iterates: Iterates, part: str, second: Array, bias: Array) -> float:
     return iterates.trace_of(part, second) - iterates.trace_of(part, np.outer(bias, bias))
 
 
-def _check_against_simulation(
-    scheme: Scheme, lab: Lab, relaxation: int, start: Array
-) -> Iterator[Check]:
-    model, pairs = scheme.model, scheme.ratios * scheme.corner
-    burn_in, length = 4 * relaxation, 4 * relaxation
+def _check_against_simulation(scheme: Scheme, lab: Lab, start: Array) -> Iterator[Check]:
+    model, pair = scheme.model, scheme.iterates.simulated_pair / scheme.ratios.max()
+    pairs = scheme.ratios * pair
+    burn_in = length = 4 * relaxation_steps(model, pair)
     if not affordable(
         (burn_in + length) * _REPLICAS * step_updates([model], pairs), lab, "The MSE"
     ):
@@ -129,7 +132,7 @@ def _check_against_simulation(
         model, pairs, steps=burn_in + length, burn_in=burn_in, replicas=replicas, start=start
     )
     errors = np.tensordot(scheme.weights, run.average, 1) - model.fixed_point
-    second = scheme.second_moment(scheme.corner, burn_in, length, start)
+    second = scheme.second_moment(pair, burn_in, length, start)
     for part in "xy":
         if exact := scheme.iterates.trace_of(part, second):
             squares = np.sum((errors @ scheme.iterates.readouts[part].T) ** 2, axis=1)

@@ -13,6 +13,7 @@ _MOVE_WHILE_MIXING = 0.25
 # The moment of order 2k ends near 1/(2k − 1) of the limit, so error bars on a variance hold.
 _STABILITY_MARGIN = 8
 _MOST_HALVINGS = 40
+_WORTHWHILE = 1.5
 
 
 def largest_pair(model: TwoTimescaleSA) -> Array:
@@ -43,6 +44,16 @@ def largest_pair(model: TwoTimescaleSA) -> Array:
     raise Undecided(f"no pair down to ({pair[0]:.2g}, {pair[1]:.2g}) is mean-square stable")
 
 
+def quickest_pair(model: TwoTimescaleSA, corner: Array) -> Array:
+    """Return ``corner`` with α doubled while that is safe and makes a simulation much shorter."""
+    pair, larger = corner, corner * [2, 1]
+    while _is_stable(model, _STABILITY_MARGIN * larger) and _is_stable(model, larger):
+        if model.decay_rate(larger) < _WORTHWHILE * model.decay_rate(pair):
+            break
+        pair, larger = larger, larger * [2, 1]
+    return pair
+
+
 def slowest_rates(model: TwoTimescaleSA) -> Array:
     """Return the least real parts of the eigenvalues of Δ and of J₂₂."""
     drifts = model.reduced_drift, model.drift[model.n_slow :, model.n_slow :]
@@ -54,7 +65,7 @@ def _radius(matrix: Array) -> float:
 
 
 def _memory_effect(model: TwoTimescaleSA, pair: Array) -> float:
-    """The size of Σ_{k≥1} E[W(ξ_k) D W(ξ₀)], which the chain adds to the drift, beside the drift."""
+    """The size of Σ_{k≥1} E[W(ξ_k) D W(ξ₀)], which the chain adds to the drift L, over L."""
     noise, d = model.noise, model.dimension
     W = (model.A - model.drift).reshape(-1, d * d)
     ahead = noise.poisson(noise.emission @ W).reshape(-1, d, d)

@@ -81,15 +81,17 @@ def check_forgetting(
     base = gap.corner / [_SEPARATION * lab.deepening(), lab.deepening()]
     for sweep, factors in _SWEEP.items():
         pair = base * factors
-        times = gap.times(clock, pair, np.linspace(1, 5, 13))
-        distance = np.sqrt(gap.mean_square(parts, pair, times, moved=moved))
+        times = gap.times(clock, pair, np.linspace(1, 9, 25))
+        distances = np.sqrt(gap.mean_square(parts, pair, times, moved=moved))
+        # A gap may spiral inward, so each time counts the largest gap still to come.
+        distance, times = np.maximum.accumulate(distances[::-1])[::-1][:-3], times[:-3]
         rate = share * (gap.rates * pair)["xȳ".index(clock)]
         yield check_decay(times, distance, rate, evidence="upper bound", name=f"{name}, at {sweep}")
 
 
 def check_gap_against_simulation(gap: Gap, iterates: Iterates, lab: Lab) -> Iterator[Check]:
     """Run the model itself from two starts, and compare their gap with the exact one."""
-    model, pair = iterates.model, gap.corner
+    model, pair = iterates.model, iterates.simulated_pair
     times = np.concatenate([gap.times(part, pair, np.array([0.5, 1])) for part in "ȳx"])
     times = np.unique(times)
     if not affordable(times[-1] * _REPLICAS * step_updates([model], [pair] * 2), lab, "The gap"):

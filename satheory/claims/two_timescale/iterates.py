@@ -12,11 +12,12 @@ from satheory.checks.errors import mean_with_error
 from satheory.claims import hypotheses
 from satheory.claims.endings import NotApplicable
 from satheory.claims.lab import STANDARD_RUN, Lab, steady_state_updates
-from satheory.claims.two_timescale.corner import largest_pair
+from satheory.claims.two_timescale.corner import largest_pair, quickest_pair
 from satheory.core.arrays import Array
 from satheory.models.base import Model
 from satheory.models.linear import TwoTimescaleSA
-from satheory.theory.moments import StationaryMoments, stationary_moments
+from satheory.theory.linearization import dynamics_of
+from satheory.theory.stationary import SteadyState
 from satheory.theory.timescales import timescales
 
 Pair = Any
@@ -46,12 +47,18 @@ class Iterates:
         self.model = model
         slow, fast = np.split(np.eye(model.dimension), [model.n_slow])
         self.readouts = {"x": slow, "y": fast, "ȳ": fast - timescales(model).settling @ slow}
-        self._moments: dict[tuple[float, ...], StationaryMoments] = {}
+        self._dynamics = dynamics_of(model)
+        self._states: dict[tuple[float, ...], SteadyState] = {}
 
     @cached_property
     def corner(self) -> Array:
         """The largest pair (α, β) of every sweep."""
         return largest_pair(self.model)
+
+    @cached_property
+    def simulated_pair(self) -> Array:
+        """Where exact moments meet a simulation: they hold at any pair, so at a cheap one."""
+        return quickest_pair(self.model, self.corner)
 
     @cached_property
     def reach(self) -> Array:
@@ -67,11 +74,11 @@ class Iterates:
         other.corner = self.corner
         return other
 
-    def moments(self, pair: Pair) -> StationaryMoments:
-        """Return the moments of (x, y), which are solved once for each pair."""
-        if (key := tuple(pair)) not in self._moments:
-            self._moments[key] = stationary_moments(self.model, pair)
-        return self._moments[key]
+    def moments(self, pair: Pair) -> SteadyState:
+        """Return the steady state of (x, y), whose moments are solved once, on first use."""
+        if (key := tuple(pair)) not in self._states:
+            self._states[key] = SteadyState(self._dynamics, self.model.gains(pair))
+        return self._states[key]
 
     def bias(self, part: str, pair: Pair) -> Array:
         """Return the part's stationary mean."""
@@ -108,8 +115,8 @@ def affordable(updates: float, lab: Lab, quantity: str) -> bool:
 
 
 def check_against_simulation(iterates: Iterates, lab: Lab, parts: str) -> Iterator[Check]:
-    """Compare each part's exact stationary E‖·‖² with a simulation, at the largest stepsizes."""
-    model, pair = iterates.model, iterates.corner
+    """Compare each part's exact stationary E‖·‖² with a simulation."""
+    model, pair = iterates.model, iterates.simulated_pair
     if not affordable(steady_state_updates([model], [pair], _DRAWS, 0.5), lab, "Second moments"):
         return
     draws = lab.steady_state([model], [pair], draws=_DRAWS)[0] * np.sqrt(model.gains(pair))

@@ -1,0 +1,27 @@
+"""How often a statement about an unpublished instance holds on random ones of its shape."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from satheory.claims.lab import Lab
+from satheory.claims.two_timescale.iterates import Iterates
+from satheory.models.examples import random_two_timescale
+
+_INSTANCES, _FULL_INSTANCES = 40, 400
+
+
+def survey(statements: Callable[[Iterates], Mapping[str, bool]], drawn: Iterates, lab: Lab) -> None:
+    """Note whether each statement holds on the instance ``drawn``, and on how many fresh ones."""
+    count = _FULL_INSTANCES if lab.full_size else _INSTANCES
+    others = [statements(Iterates(random_two_timescale(lab.rng))) for _ in range(count)]
+    lab.note(
+        "The paper's instance is unpublished, so what the theorems do not imply gets no verdict. "
+        "It is counted on random instances of the same shape"
+        + ("." if lab.full_size else f"; the full size takes {_FULL_INSTANCES} of them.")
+    )
+    for statement, holds in statements(drawn).items():
+        share = np.count_nonzero([other[statement] for other in others])
+        lab.note(
+            f"{statement}: {'true' if holds else 'false'} here, and true on {share} of {count}."
+        )

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import two_timescale_models as models
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import satheory as sa
+from satheory.claims import Iterates, Lab, Scheme, check_sweeps
+from satheory.claims.two_timescale.corner import largest_pair
+from satheory.models.examples import random_two_timescale
+
+CORNER = np.array([0.01, 0.1])
+SIZES = st.floats(-3, 3).map(lambda power: 10**power)
+
+
+def verdicts(value, terms):
+    return [check.verdict for check in check_sweeps(value, terms, CORNER, Lab(), name="value")]
+
+
+@settings(max_examples=25)
+@given(SIZES, SIZES, SIZES)
+def test_a_true_bound_is_never_refuted(a, b, c):
+    found = verdicts(lambda p: a * p[0] + b * p[1] ** 2 + c * p[0] * p[1], [(1, 0), (0, 2)])
+    assert "refuted" not in found
+
+
+@settings(max_examples=25)
+@given(SIZES, SIZES)
+def test_a_bound_that_lacks_a_term_is_never_supported(a, b):
+    assert set(verdicts(lambda p: a * p[0] + b * p[1] ** 2, [(1, 0)])) != {"supported"}
+
+
+def test_the_earlier_bound_on_the_slow_iterate_is_told_from_this_one():
+    assert "refuted" in verdicts(lambda p: p[1] ** 2 / p[0], [(1, 0), (0, 2)])
+
+
+def test_the_largest_pair_follows_the_units_of_time_alone():
+    scaled = largest_pair(models.badly_scaled(2)) * [1e3, 1e-2]
+    assert scaled == pytest.approx(largest_pair(random_two_timescale(2)))
+
+
+def test_the_two_noises_add_up():
+    iterates, pair = Iterates(random_two_timescale(1)), (0.002, 0.05)
+    shares = [iterates.with_noise_of(source).bias("ȳ", pair) for source in "xy"]
+    assert sum(shares) == pytest.approx(iterates.bias("ȳ", pair))
+
+
+def test_rounding_is_not_a_bias():
+    assert not Iterates(models.independent_data()).bias("x", (0.002, 0.05)).any()
+
+
+def test_a_long_run_reaches_the_limits_of_its_scheme():
+    iterates = Iterates(sa.example("two-timescale-2x2"))
+    scheme, pair, n = Scheme(iterates, [(1, 1), (2, 2)], [2, -1]), (0.002, 0.02), 10**7
+    second = scheme.second_moment(pair, 10**5, n, np.zeros(2))
+    limit = scheme.floor("x", pair) ** 2 + scheme.variance("x", pair) / n
+    assert second[0, 0] == pytest.approx(limit, rel=1e-3)

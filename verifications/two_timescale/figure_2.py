@@ -1,0 +1,35 @@
+r"""Figure 2: bias and variance of the fast iterate.
+
+With $\beta$ from 0.03 to 0.07 and $\alpha$ from 0.0001 to 0.0005, the fast iterate's bias depends
+on both stepsizes, and its variance on $\beta$.
+
+The four panels are simulated on a random instance of the paper's shape, against exact moments.
+As both ranges shrink, the bias must take the slopes $b_1$ and $b_2$ of Theorem 3.3, and the
+variance over $\beta$ must lose its dependence on either stepsize.
+"""
+
+from functools import partial
+
+from satheory.claims import (
+    Checks,
+    Iterates,
+    Lab,
+    Model,
+    check_panel_limits,
+    check_panels,
+    claim,
+    panel_statements,
+    survey,
+)
+
+
+@claim(instances=["two-timescale-random"], evidence="exact, and simulated", takes_model=False)
+def figure_2(model: Model, lab: Lab) -> Checks:
+    iterates = Iterates(model)
+    yield from check_panels(iterates, lab, "y")
+    yield from check_panel_limits(iterates, "y", variance_set_by="β")
+    survey(partial(panel_statements, part="y", variance_set_by="β"), iterates, lab)
+
+
+if __name__ == "__main__":
+    figure_2.main()

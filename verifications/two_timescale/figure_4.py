@@ -1,0 +1,66 @@
+r"""Figure 4: extrapolation in both stepsizes against that in the fast one.
+
+At $(\alpha, \beta) = (0.0003, 0.02)$, pairing with $(\alpha, 2\beta)$ removes much of the bias,
+and pairing with $(2\alpha, 2\beta)$ removes still more.
+
+The theorems imply this order only in the limit: as the stepsizes shrink in proportion, the second
+floor over the first is $O(\beta)$. That is checked on a random instance of the paper's shape. At
+the paper's own stepsizes $\beta^2$ exceeds $\alpha$, so the term that both schemes leave can
+outweigh the one that tells them apart, and the order depends on the instance.
+"""
+
+import numpy as np
+
+from satheory.claims import (
+    Checks,
+    Entry,
+    Iterates,
+    Lab,
+    Model,
+    Scheme,
+    check_floors,
+    check_rate,
+    claim,
+    long_run_chart,
+    survey,
+)
+
+PAIR = np.array([0.0003, 0.02])
+SHRINKS = 1 / 64 / 2 ** np.arange(5)
+
+
+@claim(instances=["two-timescale-random"], evidence="exact, and simulated", takes_model=False)
+def figure_4(model: Model, lab: Lab, *, partner: tuple[float, float] = (2, 2)) -> Checks:
+    def schemes(iterates: Iterates) -> list[Scheme]:
+        pairings = [Scheme(iterates, [(1, 1), other], (2, -1)) for other in ((1, 2), partner)]
+        return [Scheme(iterates), *pairings]
+
+    iterates = Iterates(model)
+    plain, fast_only, both = schemes(iterates)
+    entries = [
+        Entry("TA", plain, PAIR, "line", 0),
+        Entry("RR in β", fast_only, PAIR, "dashed", 1),
+        Entry("RR in α and β", both, PAIR, "dotted", 2),
+    ]
+    for part in "xy":
+        ratios = [both.floor(part, s * PAIR) / fast_only.floor(part, s * PAIR) for s in SHRINKS]
+        name = f"floor of RR in both over that in β, {part}"
+        check = check_rate(SHRINKS * PAIR[1], ratios, 1, name=name, variable="β")
+        yield check.with_chart(long_run_chart(entries, part))
+    yield from check_floors(iterates, lab, entries)
+
+    def statements(iterates: Iterates) -> dict[str, bool]:
+        floors = np.array([[s.floor(part, PAIR) for part in "xy"] for s in schemes(iterates)])
+        further = floors[2] < floors[1]
+        return {
+            "RR in β at least halves both floors": all(floors[1] < floors[0] / 2),
+            "RR in α and β lowers the floor of x further": further[0],
+            "RR in α and β lowers the floor of y further": further[1],
+            "RR in α and β lowers both floors further, as in the figure": all(further),
+        }
+
+    survey(statements, iterates, lab)
+
+
+if __name__ == "__main__":
+    figure_4.main()
