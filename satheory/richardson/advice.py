@@ -15,6 +15,7 @@ from satheory.models.base import Model, require_model
 from satheory.models.q_learning import QLearning
 from satheory.richardson.predictors import ExactErrors, ForecastErrors, PilotErrors
 from satheory.richardson.search import Plan, Predictor, Search
+from satheory.theory.forecast import is_linear
 from satheory.theory.stepsizes import speed_and_limit
 from satheory.theory.transient import MOST_STEPS, start_of
 
@@ -46,7 +47,7 @@ _SHARE_OF_LIMIT = 0.9
 _STANDING_STILL = 1e-4
 """The fraction of the way to θ* that the smallest stepsize moves in the whole run."""
 _FORGETTING_TIMES = 200
-_ROUGHNESS = 0.1
+_ROUGHNESS = 0.02
 """The error in a rough MSE beyond which the search is repeated on exact ones."""
 _WHOLE_ORDERS = ((1.0,), (1.0, 2.0))
 # Between a tie and a wide gap, the bias passes through other apparent orders.
@@ -138,7 +139,7 @@ def advise(model: Model, *, steps: int, start: Any = 0, rng: Seed = 0) -> Advice
     origin = start_of(require_model(model), start) + model.fixed_point
     burn_ins = np.unique(np.minimum(np.ceil(np.multiply(_BURN_IN_SHARES, steps)), steps - 1))
     job = _Job(model, steps, burn_ins.astype(np.int64), origin)
-    if not model.is_kinked and not isinstance(model, QLearning) and model.linearized() is model:
+    if is_linear(model):
         return job.by_exact_moments()
     return job.by_pilot(np.random.default_rng(rng)) if job.replicas else job.by_forecast()
 

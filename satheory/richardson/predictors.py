@@ -13,8 +13,9 @@ from satheory.models.base import Model
 from satheory.models.q_learning import QLearning
 from satheory.simulation.simulate import record
 from satheory.theory.averages import TailAverages
+from satheory.theory.bias import smooth_bias
 from satheory.theory.closure import QLearningClosure, kinked_closure
-from satheory.theory.forecast import forecast_bias
+from satheory.theory.forecast import forecast_bias, linear_stand_in
 from satheory.theory.mean_path import MeanPath
 
 _LANES = 4
@@ -123,6 +124,7 @@ def _bias_forecast(model: Model) -> Callable[[float], Array]:
     if model.is_kinked:
         coefficient = forecast_bias(model, 1.0)
         return lambda stepsize: stepsize**0.5 * coefficient
+    smooth_bias(model)  # Refuses here, with its reason, a model that has no expansion.
     return lambda stepsize: forecast_bias(model, stepsize)
 
 
@@ -134,7 +136,7 @@ def _variance_forecast(model: Model, steps: int, burn_ins: Indices) -> Callable[
         limit = np.trace(response @ model.noise_covariance @ response.T)
     else:
         linear = TailAverages(
-            model.linearized(), steps=steps, burn_ins=burn_ins, start=model.fixed_point
+            linear_stand_in(model), steps=steps, burn_ins=burn_ins, start=model.fixed_point
         )
 
         def variance(stepsizes: Array) -> Array:

@@ -3,8 +3,11 @@
 from typing import Any
 
 from satheory.core.arrays import Array
+from satheory.models.additive import Additive
 from satheory.models.base import Model, require_model
-from satheory.models.q_learning import QLearning
+from satheory.models.fields import AffineField
+from satheory.models.linear import LinearSA
+from satheory.models.q_learning import LinearizedQLearning, QLearning
 from satheory.theory.bias import smooth_bias
 from satheory.theory.closure import LARGEST_CORRELATED, QLearningClosure, kinked_closure
 from satheory.theory.moments import stationary_bias
@@ -39,8 +42,19 @@ def forecast_bias(model: Model, stepsize: Any) -> Array:
         return QLearningClosure(model, correlated=model.dimension <= LARGEST_CORRELATED).bias(gain)
     if model.is_kinked:
         return gain**0.5 * kinked_closure(model)[0]
-    linear = model.linearized()
-    bias = stationary_bias(linear, stepsize)
-    if linear is model:
-        return bias
-    return bias + gain * (smooth_bias(model) - smooth_bias(linear))
+    if is_linear(model):
+        return stationary_bias(model, stepsize)
+    linear = linear_stand_in(model)
+    return stationary_bias(linear, stepsize) + gain * (smooth_bias(model) - smooth_bias(linear))
+
+
+def is_linear(model: Model) -> bool:
+    """Return whether the model's moments are those that the exact solver finds."""
+    is_affine = isinstance(model, Additive) and isinstance(model.field, AffineField)
+    return is_affine or isinstance(model, LinearSA | LinearizedQLearning)
+
+
+def linear_stand_in(model: Model) -> Model:
+    """Return the linearisation, or that of the mean alone where single outcomes have kinks."""
+    has_slopes = getattr(model, "has_smooth_operator", True)
+    return model.linearized() if has_slopes else model.with_jacobian_drift()

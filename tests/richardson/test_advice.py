@@ -1,0 +1,115 @@
+import json
+
+import numpy as np
+import pytest
+
+import satheory as sa
+from satheory.richardson import advice as advice_module
+
+from factories import random_linear
+
+
+def simulated(model, advice, start, replicas):
+    course = {"steps": advice.steps, "burn_in": advice.burn_in, "start": start}
+    run = sa.simulate(model, advice.stepsizes, replicas=replicas, rng=1, **course)
+    squares = ((np.tensordot(advice.weights, run.average, 1) - model.fixed_point) ** 2).sum(axis=1)
+    rmse = squares.mean() ** 0.5
+    return rmse, squares.std() / replicas**0.5 / (2 * rmse)
+
+
+def stiff():
+    A = [[[-1.5, 0.3], [0.001, -0.0015]], [[-0.5, -0.3], [-0.001, -0.0005]]]
+    return sa.LinearSA(A, [[2, 0.003], [0, -0.001]], sa.MarkovChain([[0.98, 0.02], [0.02, 0.98]]))
+
+
+@pytest.mark.parametrize(
+    ("model", "steps", "start"),
+    [
+        (sa.example("skewed-scalar"), 30, 3),
+        (sa.example("levin"), 5000, 0),
+        (stiff(), 2000, 0),
+        (random_linear(0, dimension=2), 1000, [10, -10]),
+    ],
+)
+def test_linear_advice_is_right_and_beats_a_grid(model, steps, start):
+    advice = sa.advise(model, steps=steps, start=start)
+    rmse, error = simulated(model, advice, start, 4000)
+    assert advice.predicted_rmse == pytest.approx(rmse, abs=4 * error)
+    course = {"steps": steps, "burn_in": np.arange(10) * steps // 10, "start": start}
+    grid = sa.stability_limit(model) * np.geomspace(1e-3, 0.95, 12)
+    best = min(sa.tail_average_error(model, a, **course).mean_squared_error.min() for a in grid)
+    assert advice.predicted_rmse <= 1.005 * best**0.5
+
+
+def test_two_timescales():
+    model = sa.example("two-timescale-2x2")
+    advice = sa.advise(model, steps=2000)
+    rmse, error = simulated(model, advice, 0, 4000)
+    assert advice.predicted_rmse == pytest.approx(rmse, abs=4 * error)
+    assert (advice.stepsizes[:, 0] <= advice.stepsizes[:, 1]).all()
+
+
+def test_extrapolation_is_advised_only_against_a_bias():
+    model = sa.example("levin")
+    biased = sa.advise(model, steps=10**4)
+    assert biased.weights.tolist() == [2, -1]
+    assert biased.predicted_rmse < 0.95 * biased.plain_rmse
+    assert sa.advise(model.with_additive_noise(), steps=10**4).weights.tolist() == [1]
+    assert len(biased.plot().lines) == 3
+    assert json.loads(json.dumps(biased.to_dict()))["burn_in"] == biased.burn_in
+
+
+def test_a_start_at_the_root_is_told_to_stay():
+    advice = sa.advise(sa.example("skewed-scalar"), steps=1000)
+    assert advice.predicted_rmse < 1e-4
+    assert "hardly move" in advice.notes[-1]
+
+
+@pytest.mark.parametrize(("name", "start"), [("tied-mdp", 0), ("curved-scalar", 3)])
+def test_a_pilot_predicts_within_its_error(name, start):
+    model = sa.example(name)
+    advice = sa.advise(model, steps=3000, start=start)
+    rmse, error = simulated(model, advice, start, 4000)
+    assert advice.method == "pilot simulation"
+    assert advice.predicted_rmse == pytest.approx(
+        rmse, abs=4 * np.hypot(error, advice.standard_error)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "start"),
+    [
+        ("untied-mdp", 10**5, 0),
+        ("tied-mdp", 10**5, 0),
+        ("curved-scalar", 10**4, 3),
+        ("kinked-scalar", 10**5, 3),
+    ],
+)
+def test_the_forecast_predicts_within_a_fifth(monkeypatch, name, steps, start):
+    monkeypatch.setattr(advice_module, "_PILOT_STEPS", 0)
+    model = sa.example(name)
+    advice = sa.advise(model, steps=steps, start=start)
+    assert advice.method == "forecast"
+    assert advice.predicted_rmse == pytest.approx(simulated(model, advice, start, 600)[0], rel=0.2)
+
+
+@pytest.mark.parametrize("steps", [10**5, 10**9])
+def test_without_noise_a_full_step_finds_the_root(steps):
+    P = np.eye(3)[[[1, 2], [2, 0], [0, 1]]]
+    model = sa.QLearning(sa.MDP(P, [[1, 0], [0, 2], [3, 1]], 0.9))
+    advice = sa.advise(model, steps=steps)
+    assert advice.predicted_rmse < 1e-9
+    assert advice.weights.tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"steps": 0}, "at least 1"),
+        ({"steps": 1e13}, "at most"),
+        ({"steps": 9, "start": [1] * 3}, "start"),
+    ],
+)
+def test_refusals(options, reason):
+    with pytest.raises(ValueError, match=reason):
+        sa.advise(sa.example("levin"), **options)

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import satheory as sa
+from satheory.simulation.bias import measure_bias
+from satheory.theory.closure import QLearningClosure
+from satheory.theory.maxima import gaussian_maxima
+from satheory.theory.mean_path import MeanPath
+
+from factories import random_mdp
+
+
+def test_linear_models_are_exact():
+    assert sa.forecast_bias(sa.example("skewed-scalar"), 0.5) == pytest.approx(5 / 28)
+    bias = sa.forecast_bias(sa.example("two-timescale-2x2"), (0.0003, 0.02))
+    assert bias == pytest.approx([0.0082035134, 0.0001159809], abs=1e-10)
+    with pytest.raises(sa.DivergenceError):
+        sa.forecast_bias(sa.example("levin"), 0.4)
+
+
+def test_symbolic_models_follow_their_expansions():
+    assert sa.forecast_bias(sa.example("curved-scalar"), 1e-4) == pytest.approx(0.7e-4, rel=1e-3)
+    assert sa.forecast_bias(sa.example("kinked-scalar"), 1e-4) == pytest.approx(-0.00584, rel=0.01)
+
+
+@pytest.mark.parametrize(("name", "order"), [("untied-mdp", 1), ("tied-mdp", 0.5)])
+def test_the_closure_tends_to_the_leading_term(name, order):
+    model = sa.example(name)
+    scaled = sa.forecast_bias(model, 1e-8) / 1e-8**order
+    assert scaled == pytest.approx(sa.analyze(model).bias_coefficient, rel=1e-3)
+
+
+def test_the_closure_meets_its_accuracy_on_random_mdps():
+    stepsizes, errors = [0.05, 0.1, 0.2, 0.3], []
+    for seed in range(100, 108):
+        model = sa.QLearning(random_mdp(seed, 6, 3))
+        truth = measure_bias(model, stepsizes, steps=2 * 10**6, rng=seed).value
+        full = [sa.forecast_bias(model, alpha) for alpha in stepsizes]
+        coarse = list(map(QLearningClosure(model, correlated=False).bias, stepsizes))
+        errors.append(
+            np.linalg.norm([full, coarse] - truth, axis=2) / np.linalg.norm(truth, axis=1)
+        )
+    full, coarse = np.hstack(errors)
+    assert np.median(full) <= 0.05
+    assert np.quantile(full, 0.9) <= 0.15
+    assert np.median(coarse) <= 0.15
+
+
+@settings(max_examples=8, deadline=None)
+@given(st.integers(0, 1000), st.sampled_from([1e-6, 1e6]))
+def test_the_closure_scales_with_the_rewards(seed, scale):
+    mdp = random_mdp(seed)
+    outcomes = mdp.state, mdp.action, mdp.next_state, mdp.probability
+    scaled = sa.MDP.from_outcomes(*outcomes, scale * mdp.reward, mdp.discount)
+    bias, scaled_bias = (sa.forecast_bias(sa.QLearning(m), 0.2) for m in (mdp, scaled))
+    np.testing.assert_allclose(scaled_bias / scale, bias, atol=1e-4 * np.abs(bias).max())
+
+
+def test_no_noise_means_no_bias_and_overshooting_is_refused():
+    model = sa.QLearning(sa.MDP(np.eye(2)[[[0, 1], [1, 0]]], [[1, 1], [1, 1]], 0.9))
+    assert not sa.forecast_bias(model, 0.5).any()
+    with pytest.raises(ValueError, match="up to 1"):
+        sa.forecast_bias(model, 1.5)
+
+
+@settings(max_examples=10, deadline=None)
+@given(st.integers(0, 1000))
+def test_maxima_of_ragged_states_agree_with_sampling(seed):
+    rng, first = np.random.default_rng(seed), np.array([0, 1, 3, 7])
+    mean, factor = rng.standard_normal(7), np.eye(7) + 0.2 * rng.standard_normal((7, 7))
+    ranking = np.lexsort((-mean, [0, 1, 1, 2, 2, 2, 2]))
+    maxima = gaussian_maxima(mean, factor @ factor.T, first, ranking)
+    draws = mean + rng.standard_normal((10**5, 7)) @ factor.T
+    largest = np.maximum.reduceat(draws, first[:-1], axis=1)
+    greedy = draws == np.repeat(largest, np.diff(first), axis=1)
+    # Up to two actions the method is exact, and the tolerance is four standard errors.
+    assert (np.abs(maxima.mean - largest.mean(axis=0)) <= [0.02, 0.02, 0.05]).all()
+    assert (np.abs(maxima.weights - greedy.mean(axis=0)) <= [0.007] * 3 + [0.1] * 4).all()
+
+
+@pytest.mark.parametrize("rare", [0.5, 1e-4])
+def test_the_mean_path_of_q_learning_is_the_known_one(rare):
+    model = sa.QLearning(sa.MDP(np.ones((1, 2, 1)), [[1, 0]], 0.5), [[rare, 1 - rare]])
+    rate, end = rare / 2, 6 / rare
+    begins = np.array([0, end / 2])
+    expected = -2 * (np.exp(-rate * begins) - np.exp(-rate * end)) / (rate * (end - begins))
+    path = MeanPath(model, np.array([0.0, -1.0]), horizon=100 * end)
+    assert path.average(begins, end)[:, 0] == pytest.approx(expected, rel=0.01)
