@@ -8,12 +8,20 @@ import pytest
 import satheory as sa
 
 
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "satheory", "--help"]
+@pytest.mark.parametrize(
+    ("words", "heavy"),
+    [
+        ("--help", {"numpy", "rich"}),
+        ("verify --list", {"numba", "sympy", "matplotlib"}),
+        ("analyze untied-mdp", {"sympy", "cvxpy", "matplotlib", "gymnasium"}),
+    ],
+)
+def test_a_command_imports_only_what_it_needs(words, heavy):
+    command = [sys.executable, "-X", "importtime", "-m", "satheory", *words.split()]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "verify" in done.stdout
-    assert "numpy" not in done.stderr
-    assert "rich" not in done.stderr
+    imported = {line.split()[-1].partition(".")[0] for line in done.stderr.splitlines()}
+    assert "satheory" in imported
+    assert not imported & heavy
 
 
 def test_version(satheory):
