@@ -59,7 +59,9 @@ class Transitions:
         self._visited_features = table[visited][:, self.kept]
         rows, pair = sparse.csr_array(table[:, self.kept]), (mdp.state[row], mdp.action[row])
         self.here: Sparse = rows[pair[0]]
-        self.ahead = _scaled(mdp.discount * ~mdp.terminal[row], rows[mdp.next_state[row]])
+        self.ahead = _scaled(
+            np.where(mdp.terminal[row], 0.0, mdp.discount), rows[mdp.next_state[row]]
+        )
         self.ratio: Array = self.policy[pair] / self.behavior[pair]
         self.reward: Array = mdp.reward[row]
         self.is_on_policy = bool((self.ratio == 1).all())
@@ -130,8 +132,9 @@ class TD(LinearSA):
             raise OutsideTheoryError(
                 "off-policy TD(0) has no steady state at any small stepsize here: its mean drift "
                 f"has an eigenvalue with real part {growth:.7g} > 0. The behaviour visits states "
-                "in other proportions than the policy would, so bootstrapping through shared features "
-                "expands errors. Learn on-policy, or use TDC or GTD2 with independent features"
+                "in other proportions than the policy would, so bootstrapping through shared "
+                "features expands errors. Learn on-policy, or use TDC or GTD2 with independent "
+                "features"
             )
         steps.require_independent_features()
         hurwitz_spectrum(self._mean_matrix, "the mean drift of TD(0)")

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from satheory.core.arrays import Array, row_of_entries
+from satheory.core.arrays import Array, Mask, row_of_entries
 from satheory.core.errors import OutsideTheoryError
 from satheory.core.linalg import Solver
 from satheory.models.base import Model, require_model
@@ -42,6 +42,8 @@ def smooth_bias(model: Model) -> Array:
         slow = np.arange(model.dimension) < model.n_slow
         pushes = np.array([_memory_push(model, block) for block in (slow, ~slow)])
         return -np.linalg.solve(model.drift, pushes.T).T
+    if model.timescales == 2:  # An auxiliary recursion, whose noise is additive.
+        return np.zeros((2, model.dimension))
     push = np.zeros(model.dimension)
     if not isinstance(model, LinearSA):
         push += model.curvature(limit_covariance(model)) / 2
@@ -49,7 +51,7 @@ def smooth_bias(model: Model) -> Array:
         require_smooth_operator(model, "the order-α bias under Markovian noise")
         # The only other linearisation has G(x) = L for all x, so that its terms vanish.
         if isinstance(linear := model.linearized(), LinearSA):
-            push += _memory_push(linear, np.ones(model.dimension))
+            push += _memory_push(linear, np.ones(model.dimension, dtype=bool))
     return -np.linalg.solve(model.drift, push) + 0.0
 
 
@@ -62,7 +64,7 @@ def require_smooth_operator(model: Model, quantity: str) -> None:
         )
 
 
-def _memory_push(model: LinearSA, moving: Array) -> Array:
+def _memory_push(model: LinearSA, moving: Mask) -> Array:
     """Return Σ_{k≥1} E[A(x_k)h(x₀)], with h kept on the ``moving`` coordinates."""
     dynamics = dynamics_of(model, order=1)
     memory = dynamics.flow.accumulated(dynamics.kicks() * moving)

@@ -39,7 +39,7 @@ def gmres_cycle(
         if finished := size * column[k] <= target * abs(reach) or k == len(rhs) or not column[k]:
             break
         normal[k] = -reach / column[k]
-        if finished := size <= target * np.sqrt(normal[: k + 1] @ normal[: k + 1]):
+        if finished := size <= target * float(np.linalg.norm(normal[: k + 1])):
             break
         np.divide(vector, column[k], out=basis[k])
     rotation, triangle = np.linalg.qr(hessenberg[: k + 1, :k])

@@ -9,6 +9,7 @@ import scipy.linalg
 from satheory.core.arrays import Array, Sparse, as_array, require_shape
 from satheory.core.errors import OutsideTheoryError
 from satheory.core.linalg import hurwitz_spectrum, symmetrized
+from satheory.models.additive import Additive
 from satheory.models.base import Model, require_model
 from satheory.models.linear import TwoTimescaleSA
 from satheory.models.q_learning import LinearizedQLearning, QLearning
@@ -61,7 +62,8 @@ def limit_covariance(model: Model, *, weights: Array | None = None) -> Array:
     array([[24., 12.],
            [12.,  6.]])
     """
-    if isinstance(require_model(model), LinearizedQLearning):
+    require_model(model)
+    if isinstance(model, LinearizedQLearning):
         weights = model.weights if weights is None else weights
         model = model.source
     if weights is None and model.is_kinked:
@@ -73,6 +75,8 @@ def limit_covariance(model: Model, *, weights: Array | None = None) -> Array:
         return _policy_covariance(model, model.field.even_weights if weights is None else weights)
     if weights is not None:
         raise ValueError("weights stand in for the max of Q-learning; this model has none")
+    if isinstance(model, Additive) and model.timescales == 2:
+        return limit_covariance(model.source)
     if isinstance(model, TwoTimescaleSA):
         return _separated_covariance(model)
     return solve_lyapunov(model.drift, model.noise_covariance)

@@ -120,7 +120,7 @@ def average_cross_covariance(model: Model, stepsizes: Sequence[Any]) -> Array:
 def gains_of(model: Model, stepsizes: Any) -> list[Array]:
     """Return the gains of one stepsize or of each of several."""
     given = np.asarray(stepsizes, dtype=object)
-    single = given.ndim == 0 or (given.shape == (2,) and hasattr(model, "n_slow"))
+    single = given.ndim == 0 or (given.shape == (2,) and model.timescales == 2)
     if given.size == 0:
         raise ValueError("stepsizes is empty")
     return [model.gains(stepsize) for stepsize in ([stepsizes] if single else stepsizes)]

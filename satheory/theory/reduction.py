@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -80,7 +81,8 @@ def course_of(
     )
     rates = np.abs(np.linalg.eigvals(step.mean_step).real)
     slowest = max(1 / horizon, rates[rates > 0].min() / 2)
-    candidates, poles = np.geomspace(min(slowest, 1), 4, 200), []
+    candidates = np.geomspace(min(slowest, 1), 4, 200)
+    poles: list[float] = []
     length = float(np.linalg.norm(start))
     vector, earlier, agreements = start / length, np.zeros((1, 1)), 0
     for k in range(1, room + 1):
@@ -111,7 +113,7 @@ def course_of(
     return Course(expanded(basis[:k]), small.copy(), length * np.eye(k)[0])
 
 
-def _next_pole(candidates: Array, poles: Array, ritz: Array) -> float:
+def _next_pole(candidates: Array, poles: Array, ritz: Any) -> float:
     """Druskin and Simoncini's rule: the shift at which the resolvent's residual is largest."""
     with np.errstate(divide="ignore"):
         used = np.log(np.abs(candidates[:, None] - poles)).sum(axis=1)

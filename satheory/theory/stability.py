@@ -7,7 +7,6 @@ from satheory.core.arrays import Array, as_positive
 from satheory.core.errors import DivergenceError
 from satheory.core.linalg import symmetrized
 from satheory.models.base import Model
-from satheory.models.linear import TwoTimescaleSA
 from satheory.theory.dynamics import Dynamics, MatrixDynamics
 from satheory.theory.equations import FULL_ACCURACY, MOST_ITERATIONS, SecondMomentMap
 from satheory.theory.linearization import dynamics_of, require_size
@@ -46,7 +45,7 @@ def stability_limit(model: Model, *, moment: int = 2, ratio: float | None = None
     if moment not in (2, 4):
         raise ValueError(f"moment must be 2 or 4, not {moment!r}")
     dynamics = dynamics_of(model)
-    if isinstance(model, TwoTimescaleSA) == (ratio is None):
+    if (model.timescales == 2) == (ratio is None):
         raise ValueError("give ratio=α/β for a two-timescale model, and for no other")
     direction = model.gains(1.0 if ratio is None else (as_positive(ratio, "ratio"), 1.0))
     return _Search(dynamics, direction, moment).limit(_LIMIT_ACCURACY)

@@ -79,7 +79,7 @@ def timescales(model: Model) -> Timescales:
         delta=-model.reduced_drift,
         Q_x=Q_x,
         Q_y=Q_y,
-        settling=-np.linalg.solve(J[n:, n:], J[n:, :n]),
+        settling=-np.linalg.solve(J[n:, n:], J[n:, :n]).astype(float),
         J_max=J_max,
         mu_x=mu_x,
         mu_y=mu_y,
@@ -90,7 +90,7 @@ def timescales(model: Model) -> Timescales:
     )
 
 
-def assumption_4_ratios(model: Model, stepsize: Any) -> dict[str, float]:
+def assumption_4_ratios(model: TwoTimescaleSA, stepsize: Any) -> dict[str, float]:
     """Return the quantities that Assumption 4 asks to be small at ``stepsize`` = (α, β).
 
     τ is the chain's mixing time to accuracy α. The assumption's constants are not stated, so the

@@ -12,6 +12,7 @@ from satheory.models.base import Model, require_model
 from satheory.models.linear import LinearSA
 from satheory.models.q_learning import LinearizedQLearning, QLearning
 from satheory.noise.finite import FiniteNoise
+from satheory.noise.gaussian import Gaussian
 from satheory.theory.bias import require_smooth_operator, smooth_bias
 from satheory.theory.dynamics import Dynamics, MatrixDynamics
 from satheory.theory.flow import Flow
@@ -100,7 +101,9 @@ def edgeworth(model: Model) -> Edgeworth:
         return expansion.terms(dynamics_of(model.linearized()))
     values = [np.inf]
     for degree in _QUADRATURE_DEGREES:
-        values.append((terms := expansion.terms(_on_quadrature(model, degree))).constant)
+        values.append(
+            (terms := expansion.terms(_on_quadrature(model, model.noise, degree))).constant
+        )
         if abs(values[-1] - values[-2]) <= _QUADRATURE_ACCURACY * values[-1] + expansion.rounding:
             return terms
     raise OutsideTheoryError(
@@ -109,7 +112,7 @@ def edgeworth(model: Model) -> Edgeworth:
     )
 
 
-def _on_quadrature(model: Model, degree: int) -> Dynamics:
+def _on_quadrature(model: Model, noise: Gaussian, degree: int) -> Dynamics:
     """Return the linearisation, with a quadrature rule in place of the Gaussian noise."""
     from satheory.models.nonlinear.model import NonlinearSA
     from satheory.models.nonlinear.quadrature import polynomial_rule
@@ -117,9 +120,9 @@ def _on_quadrature(model: Model, degree: int) -> Dynamics:
     linear, root = model.linearized(), model.fixed_point
     if not isinstance(linear, NonlinearSA):
         return dynamics_of(linear)
-    nodes, weights = polynomial_rule(linear.noise.factor.shape[1], degree)
+    nodes, weights = polynomial_rule(noise.factor.shape[1], degree)
     require_size(len(nodes) * model.dimension**2, "the quadrature over the noise")
-    draws = linear.noise.mean + nodes @ linear.noise.factor.T
+    draws = noise.mean + nodes @ noise.factor.T
     h = linear.sampled_field(root, draws)
     A = np.stack([linear.sampled_field(root + axis, draws) - h for axis in np.eye(len(root))], 2)
     return MatrixDynamics(flow=Flow.iid(weights), drift=model.drift, A=A, h=h - weights @ h)
@@ -160,7 +163,7 @@ class _Expansion:
         for i, term in enumerate(terms):
             term += (h.T * h[:, i]) @ (now / 6 + others / 2) + (past.T * h[:, i]) @ future
             term += (dynamics.noise_at(self.V[i]) - h).T @ (now + others)
-        return sum(terms.transpose(order) for order in permutations(range(3)))
+        return sum(map(terms.transpose, permutations(range(3))), np.zeros_like(terms))
 
     def _kernel_variance(self, dynamics: Dynamics, cumulant: Array) -> float:
         """Return lim Tr Cov(u's part in V's kernel)/α².

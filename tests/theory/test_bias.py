@@ -79,3 +79,11 @@ def test_two_timescale_constants():
     assert ratios == pytest.approx({"α/β": 0.02, "βτ": 0.5, "βJ_max": 0.05})
     with pytest.raises(ValueError, match="one timescale"):
         timescales(sa.example("levin"))
+
+
+def test_an_auxiliary_recursion_keeps_its_two_timescales():
+    model = sa.example("two-timescale-2x2")
+    additive = model.with_jacobian_drift()
+    assert smooth_bias(additive).tolist() == [[0, 0], [0, 0]]
+    assert_allclose(sa.claims.limit_covariance(additive), sa.claims.limit_covariance(model))
+    assert sa.stability_limit(additive, ratio=1e-6) == pytest.approx(2, rel=1e-5)

@@ -55,3 +55,8 @@ def test_the_fast_average_at_the_reference_stepsize(alpha):
 @pytest.mark.parametrize("name", ["w2-constant", "smooth-bias", "fast-average"])
 def test_a_kink_is_outside_them(name):
     assert sa.verify(f"beyond/{name}", sa.example("tied-mdp")).verdict == "not applicable"
+
+
+def test_a_bias_of_rounding_error_is_not_checked():
+    additive = sa.LinearSA([-1, -1], [1, 0], sa.MarkovChain([[0.7, 0.3], [0.2, 0.8]]))
+    assert sa.verify("beyond/smooth-bias", additive).verdict == "not applicable"
