@@ -22,14 +22,14 @@ from satheory.models.q_learning import QLearning
 from satheory.theory.assumptions import Assumptions, assumptions
 from satheory.theory.bias import smooth_bias
 from satheory.theory.closed_forms import duplicate_action_mean
-from satheory.theory.ties import LARGEST_DENSE_COVARIANCE, Ties, ties
+from satheory.theory.ties import Ties, ties
 from satheory.theory.timescales import Timescales, timescales
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_STATES_PRINTED = 1200
-_LARGEST_SDE_PRINTED = 1000
+_LARGEST_DENSE_PRINTED = 1000
 _FIELDS = (
     *("labels", "fixed_point", "noise_covariance", "regime", "covariance", "bias_order"),
     *("bias_coefficient", "bias_standard_error", "assumptions"),
@@ -142,7 +142,7 @@ class Analysis(Result):
             if (coefficient := self.bias_coefficient) is not None:
                 scales = gains[[0, -1]] if coefficient.ndim == 2 else gains[:1] ** self.bias_order
                 bias = scales @ np.atleast_2d(coefficient)
-            if self.limit_law.has_cheap_covariance:
+            if "covariance" not in self.on_request and self.limit_law.has_cheap_covariance:
                 variance = gains * self.limit_law.covariance.diagonal()
         return completed(AtStepsize(self.stepsize, self.labels, bias, variance), self.model)
 
@@ -152,12 +152,12 @@ class Analysis(Result):
         model, names = self.model, list[str]()
         if not isinstance(model, QLearning):
             return ()
-        if model.dimension > LARGEST_DENSE_COVARIANCE:
+        if model.dimension > _LARGEST_DENSE_PRINTED:
             names += ["noise_covariance", "covariance"][: 2 if self.bias_order == 1 else 1]
         if self.bias_order == 1:
             is_costly = len(model.states) > _MOST_STATES_PRINTED and model.noise_variances.any()
         else:
-            is_large = model.dimension > _LARGEST_SDE_PRINTED
+            is_large = model.dimension > _LARGEST_DENSE_PRINTED
             is_costly = is_large and duplicate_action_mean(model) is None
         return (*names, "bias_coefficient", "bias_standard_error") if is_costly else tuple(names)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from satheory.analysis.limit_sde import MAX_DIMENSION
 from satheory.core.arrays import Array
 from satheory.display.result import MOST_ROWS, Estimate, Summary, Table
 from satheory.models.nonlinear.callable_model import CallableSA
@@ -35,7 +36,7 @@ def describe(analysis: Analysis) -> Summary:
         facts |= analysis.ties.facts()
         if model.unvisited_states:
             facts["states left out"] = (
-                f"{shortened(model.unvisited_states)} (never visited in the long run)"
+                f"never visited in the long run: {shortened(model.unvisited_states)}"
             )
     facts |= {"bias": _bias(analysis), **_largest(analysis), **_spread(analysis)}
     if (constants := analysis.timescales) is not None:
@@ -56,6 +57,9 @@ def describe(analysis: Analysis) -> Summary:
         )
     if analysis.on_request:
         notes.append(f"At this size, computed only when read: {', '.join(analysis.on_request)}.")
+        is_simulated = analysis.bias_order == 0.5 and "bias_coefficient" in analysis.on_request
+        if is_simulated and model.dimension > MAX_DIMENSION:
+            notes.append(f"Beyond {MAX_DIMENSION:,} pairs c_Q is out of reach; use estimate_bias.")
     return Summary(model.description, facts, [*tables, _assumptions(analysis)], notes)
 
 

@@ -11,7 +11,8 @@ from satheory.core.linalg import covariance_factor
 from satheory.theory.lyapunov import solve_lyapunov
 
 _FIT_SAMPLES = 2048
-_MOST_FITS = 8
+_FEWEST_FITS = 6
+_FIT_EFFORT = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,14 +77,20 @@ def fit_gaussian(
     normals = np.hstack([normals, -normals])
     slope = split.mean_slope(normals[watched])
     fit = GaussianFit(split, noise_covariance, slope, np.zeros(len(slope)))
-    for attempt in range(_MOST_FITS):
+    share, last_change = 1.0, np.zeros_like(slope)
+    for _ in range(max(_FEWEST_FITS, _FIT_EFFORT // len(noise_covariance))):
         centred = fit.factor[watched] @ normals[: fit.factor.shape[1]]
-        mean = fit.response @ fit.gaussian_residual(256, rng).mean(axis=1)
-        draws = mean[watched, None] + centred
-        slope = split.mean_slope(draws)
-        moved = ((slope - fit.slope) @ centred).std(axis=1)
-        enough = 0.25 * fit.residual(draws).std(axis=1) + 1e-9 * centred.std()
-        if attempt and (moved <= enough).all():
+        draws = fit.mean[watched, None] + centred
+        residual, change = fit.residual(draws), split.mean_slope(draws) - fit.slope
+        misfit = np.hypot((change @ centred).std(axis=1), 3 * (residual.mean(axis=1) - fit.offset))
+        if (
+            misfit <= 0.3 * residual.std(axis=1) + 1e-9 * np.abs(fit.slope) @ centred.std(axis=1)
+        ).all():
             break
-        fit = replace(fit, slope=slope, offset=(split.kink(draws) - slope @ draws).mean(axis=1))
+        # Full steps overshoot when one side of a kink relaxes far more slowly than the other.
+        is_reversed = np.vdot(change, last_change) < -0.3 * np.vdot(last_change, last_change)
+        share, last_change = share / 2 if is_reversed else share, change
+        best_offset = (residual - change @ draws).mean(axis=1)
+        offset = fit.offset + share * (best_offset - fit.offset)
+        fit = replace(fit, slope=fit.slope + share * change, offset=offset)
     return fit

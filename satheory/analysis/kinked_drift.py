@@ -21,6 +21,14 @@ class KinkedDrift(ABC):
     linear: Array
     inlet: Array
     watched: Indices
+    _SECONDS_PER_CALL: float
+    _SECONDS_PER_NUMBER: float
+
+    def seconds_per_step(self, paths: int) -> float:
+        """Return a nominal cost. Budgets use it instead of a clock, so a seed fixes the result."""
+        dimension = len(self.linear)
+        each = self._SECONDS_PER_NUMBER + 1.5e-10 * dimension
+        return self._SECONDS_PER_CALL + paths * dimension * each
 
     @abstractmethod
     def kink(self, y: Array) -> Array:
@@ -43,6 +51,8 @@ class KinkedDrift(ABC):
 
 class GeneralDrift(KinkedDrift):
     """Any model: the whole of its tangent's mean field counts as the kink."""
+
+    _SECONDS_PER_CALL, _SECONDS_PER_NUMBER = 1.5e-4, 8e-8
 
     def __init__(self, model: Model) -> None:
         self._field = model.tangent().mean_field
@@ -72,6 +82,8 @@ class GeneralDrift(KinkedDrift):
 
 class TiedDrift(KinkedDrift):
     """Q-learning: one max for each tied state, over its optimal pairs."""
+
+    _SECONDS_PER_CALL, _SECONDS_PER_NUMBER = 4e-5, 1.5e-8
 
     def __init__(self, model: QLearning) -> None:
         field = model.field

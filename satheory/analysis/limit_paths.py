@@ -70,8 +70,3 @@ class Correction:
 
     def _pushed(self, residual: Array) -> Array:
         return self._step.half_gain @ (residual - self._fit.offset[:, None])
-
-
-def seconds_per_step(dimension: int, paths: int) -> float:
-    """Return a nominal cost. Budgets use it instead of a clock, so a seed fixes the result."""
-    return 3e-5 + paths * dimension * (1.5e-8 + 1.5e-10 * dimension)

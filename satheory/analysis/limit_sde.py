@@ -1,18 +1,17 @@
 """The stationary law of dY = (H(Y) − Y)dt + Σ^½ dW, by simulation.
 
 The drift has mean zero, so E Y = R·E residual(Y) for a fitted Gaussian process Z on the same
-noise. E residual(Z) is a quadrature. Only the difference is simulated: it is a few percent of
-the whole, so Monte Carlo and discretisation errors shrink in proportion.
+noise. E residual(Z) is a quadrature. Only the difference is simulated. It is usually a few
+percent of the whole, so Monte Carlo and discretisation errors shrink in proportion.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from satheory.analysis.gaussian_fit import GaussianFit, fit_gaussian
 from satheory.analysis.kinked_drift import SCRAMBLINGS, kinked_drift
-from satheory.analysis.limit_paths import Correction, GaussianPaths, Step, seconds_per_step
+from satheory.analysis.limit_paths import Correction, GaussianPaths, Step
 from satheory.core.arrays import Array
 from satheory.core.progress import report_progress
 from satheory.models.base import Model
@@ -20,7 +19,7 @@ from satheory.theory.lyapunov import solve_lyapunov
 
 MAX_DIMENSION = 3000
 _TOLERANCE = 0.002
-_BUDGET_SECONDS = 20.0
+_BUDGET_SECONDS = 15.0
 _LONGEST_SECONDS = 1800.0
 _STEP_IN_KINK_TIMES = 0.5
 _PROBES = 512
@@ -47,8 +46,10 @@ class LimitSDE:
     @property
     def is_linear(self) -> bool:
         """Whether the drift is linear wherever the noise goes, so that the fit is the law."""
-        scale = np.abs(self.fit.slope) @ np.abs(self._probes[self.fit.split.watched]).mean(axis=1)
-        return bool((self._residual_spread <= 1e-9 * scale).all())
+        fit = self.fit
+        centred = (self._probes - fit.mean[:, None])[fit.split.watched]
+        scale = np.abs(fit.slope) @ np.abs(centred).mean(axis=1)
+        return bool((np.abs(fit.residual(centred)).max(axis=1) <= 1e-9 * scale).all())
 
     def mean(self) -> tuple[Array, Array]:
         """E Y and its standard error, which counts the step and the burn-in too."""
@@ -56,7 +57,7 @@ class LimitSDE:
         while True:
             mean, noise, discretisation, spent = self._estimate(step, seconds)
             seconds -= spent
-            is_coarse = np.abs(discretisation) > np.maximum(self._tolerance, noise)
+            is_coarse = np.abs(discretisation) > np.maximum(self._tolerance, 2 * noise)
             if not is_coarse.any() or seconds < 2 * spent:
                 report_progress("limit law", 1.0)
                 return mean, np.hypot(noise, discretisation)
@@ -66,9 +67,9 @@ class LimitSDE:
         """Cov Y, and the standard error of its diagonal."""
         step = Step(self.fit, self._step.length / 2)
         steps, pairs = 2 * self._settling_steps, 4096
-        while pairs > 16 and 2 * steps * seconds_per_step(self._dimension, 2 * pairs) > 2:
+        while pairs > 16 and 2 * steps * self._seconds(2 * pairs) > 2:
             pairs //= 2
-        self._require_affordable(2 * steps * seconds_per_step(self._dimension, 2 * pairs))
+        self._require_affordable(2 * steps * self._seconds(2 * pairs))
         paths = GaussianPaths(step, pairs, self._covariance_rng, mirrored=True)
         correction = Correction(step, paths.value)
         times = np.unique(np.linspace(steps, 2 * steps, 64).astype(int))
@@ -86,7 +87,7 @@ class LimitSDE:
     def sample(self, mean: Array, n: int, rng: np.random.Generator) -> Array:
         """Return ``n`` independent draws, each the end of its own path; ``mean`` is E Y."""
         steps, batch = self._settling_steps, max(256, 2**15 // self._dimension)
-        self._require_affordable(steps * seconds_per_step(self._dimension, n))
+        self._require_affordable(steps * self._seconds(n))
         draws = np.empty((n, self._dimension))
         for first in range(0, n, batch):
             paths = GaussianPaths(self._step, min(batch, n - first), rng, mirrored=False)
@@ -117,37 +118,38 @@ class LimitSDE:
         fit = self.fit
         spread = np.sqrt(np.diag(fit.covariance).clip(min=0.0))
         uncancelled = np.abs(fit.response) @ self._residual_spread
-        typical = (
-            np.maximum(np.abs(fit.mean), uncancelled) / np.where(spread, spread, np.inf)
-        ).max()
-        return _TOLERANCE * np.maximum(
-            np.abs(fit.mean), 0.2 * np.maximum(typical * spread, uncancelled)
-        )
-
-    def _doublings(self) -> Iterator[tuple[int, Array]]:
-        """Yield 1, 2, 4, ... steps with the propagator over them."""
-        propagator = self._step.propagator
-        for exponent in range(62):
-            yield 2**exponent, propagator
-            propagator = propagator @ propagator
-
-    def _start_bias(self, propagator: Array) -> Array:
-        """The effect on the mean of a start that is off by as much as Z varies, once propagated."""
-        fit, watched = self.fit, self.fit.split.watched
-        error = propagator[watched] @ (self._probes[:, ::-1] - 0.9 * fit.mean[:, None])
-        z = self._probes[watched]
-        bend = (fit.residual(z + error) + fit.residual(z - error)) / 2 - fit.residual(z)
-        return np.abs(fit.response) @ np.abs(bend).mean(axis=1)
+        sizes = np.maximum(np.abs(fit.mean), uncancelled)
+        typical = spread * np.max(sizes / np.where(spread > 0, spread, np.inf))
+        return _TOLERANCE * np.maximum(np.abs(fit.mean), 0.2 * np.maximum(typical, uncancelled))
 
     @cached_property
     def _burn_in(self) -> tuple[int, Array]:
-        """Steps until the kinks forget the start, within the budget, and the bias that is left."""
-        affordable = _BUDGET_SECONDS / 4 / seconds_per_step(self._dimension, 3 * SCRAMBLINGS)
-        for steps, propagator in self._doublings():
-            left = self._start_bias(propagator)
-            if (left <= self._tolerance).all() or 2 * steps > affordable:
-                return steps, left
-        raise ValueError("the limit SDE never forgets its start")
+        """Steps until the kinks forget the start, within the budget, and the bias that is left.
+
+        A second copy of δ starts as far off as Z varies. The residual has no mean slope, so the
+        gap between the copies biases it through its second difference.
+        """
+        fit, watched = self.fit, self.fit.split.watched
+        count = max(2 * SCRAMBLINGS, _PROBES // self._dimension)
+        affordable = _BUDGET_SECONDS / 4 / self._seconds(2 * count)
+        paths = GaussianPaths(self._step, count, self._fit_rng, mirrored=False)
+        near, far = Correction(self._step, paths.value), Correction(self._step, paths.value)
+        far.value += self._probes[:, :count] - 0.9 * fit.mean[:, None]
+        steps = 0
+        while True:
+            stage = max(steps // 2, 8)
+            bends = np.zeros(len(fit.offset))
+            for remaining in range(stage, 0, -1):
+                z = paths.advance()
+                near.advance(z)
+                far.advance(z)
+                if remaining <= stage // 8:
+                    y, gap = z + near.value[watched], (far.value - near.value)[watched]
+                    bend = (fit.residual(y + gap) + fit.residual(y - gap)) / 2 - fit.residual(y)
+                    bends += np.abs(bend).mean(axis=1) / (stage // 8)
+            steps, left = steps + stage, np.abs(fit.response) @ bends
+            if (left <= self._tolerance).all() or 1.5 * steps > affordable:
+                return steps + steps % 2, left
 
     @cached_property
     def _settling_steps(self) -> int:
@@ -156,20 +158,18 @@ class LimitSDE:
         feed = fit.split.inlet * self._residual_spread
         fed = solve_lyapunov(fit.drift, burn_in * self._step.length * feed @ feed.T)
         allowed = 0.005 * np.maximum(np.diag(fit.covariance), np.diag(fed))
-        for steps, propagator in self._doublings():
-            if (
-                steps >= burn_in
-                and (((propagator @ fed) * propagator).sum(axis=1) <= allowed).all()
-            ):
-                return steps
-        raise ValueError("the limit SDE never forgets its start")
+        allowed += 1e-12 * allowed.max()
+        steps, propagator = 1, self._step.propagator
+        while (((propagator @ fed) * propagator).sum(axis=1) > allowed).any():
+            steps, propagator = 2 * steps, propagator @ propagator
+        return max(steps, 2 * burn_in)
 
     def _estimate(self, step: Step, seconds: float) -> tuple[Array, Array, Array, float]:
         """Return the mean, its error at this step, the step's own error, and the cost."""
         fit, rng, (burn_in, start_bias) = self.fit, self._mean_rng, self._burn_in
         burn_in *= round(self._step.length / step.length)
-        pairs = max(SCRAMBLINGS, min(1024, 2**18 // burn_in) // self._dimension)
-        cost = seconds_per_step(self._dimension, 3 * pairs)
+        pairs = max(SCRAMBLINGS, min(2048, 2**19 // burn_in) // self._dimension)
+        cost = self._seconds(3 * pairs)
         paths = GaussianPaths(step, pairs, rng, mirrored=True)
         fine = Correction(step, paths.value)
         coarse = Correction(Step(fit, 2 * step.length), paths.value)
@@ -186,23 +186,28 @@ class LimitSDE:
 
         gaussian = fit.response @ fit.gaussian_residual(2048, rng)
         run(burn_in)
-        steps = max(burn_in, 32)
-        totals = run(steps)
+        steps, spent = max(burn_in, 32), cost * burn_in
         while True:
-            at_fine, at_coarse = fit.response @ totals / steps
+            # Each stage is twice as long as the last, which then counts as burn-in.
+            at_fine, at_coarse = fit.response @ run(steps) / steps
             # The rule is of second order, so the fine step's error is a third of the difference.
             discretisation = (at_fine - at_coarse) / 3
             correction = at_fine + discretisation
             noise = correction.std(axis=1, ddof=1) / np.sqrt(pairs)
-            spent = cost * (burn_in + steps)
+            spent += cost * steps
             report_progress("limit law", 1 - (seconds - spent) / _BUDGET_SECONDS)
-            if (noise <= self._tolerance).all() or spent + cost * steps > seconds:
+            # A kink that is costly to resolve settles for twice the error.
+            tolerance = self._tolerance * (1 if spent < _BUDGET_SECONDS / 10 else 2)
+            if (noise <= tolerance).all() or spent + 2 * cost * steps > seconds:
                 break
-            totals, steps = totals + run(steps), 2 * steps
+            steps *= 2
         quadrature = gaussian.std(axis=1, ddof=1) / np.sqrt(SCRAMBLINGS)
         error = np.sqrt(noise**2 + quadrature**2 + (start_bias / 2) ** 2)
         mean = gaussian.mean(axis=1) + correction.mean(axis=1)
         return mean, error, discretisation.mean(axis=1), spent
+
+    def _seconds(self, paths: int) -> float:
+        return self.fit.split.seconds_per_step(paths)
 
     def _require_affordable(self, seconds: float) -> None:
         if seconds > _LONGEST_SECONDS:

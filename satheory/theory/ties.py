@@ -210,5 +210,5 @@ def _described(near: NearTie) -> str:
     where = f"{near.gap:.4g} at {near.pair}"
     if near.stepsize >= 1:
         return f"{where}; wider than the noise at every α up to 1"
-    about = "≈" if near.is_exact else "≈ (roughly)"
-    return f"{where}; it matters below α {about} {near.stepsize:.2g}, and acts as a tie above"
+    about = "α ≈" if near.is_exact else "roughly α ="
+    return f"{where}; it matters below {about} {near.stepsize:.2g}, and acts as a tie above"

@@ -61,7 +61,7 @@ def limit_law(model: Model, lab: Lab, *, noise_factor: float = 1.0) -> Checks:
         name="Euler's variance",
     )
 
-    bias = lab.measure_bias(model, lab.stepsizes(model, rungs=4) / 2, steps=5 * 10**6)
+    bias = lab.measure_bias(model, lab.stepsizes(model, rungs=4) / 4, steps=10**7)
     yield check_scaled_bias(bias, mean, **options)
 
 

@@ -38,7 +38,7 @@ def corollary_5(model: Model, lab: Lab, *, order: float = 0.5, factor: float = 1
         "Σ positive definite, and some targets here are fixed (see beyond/tie-criterion)",
     )
 
-    stepsizes = lab.stepsizes(model, rungs=4) / 2
+    stepsizes = lab.stepsizes(model, rungs=4) / 4
     bias = lab.measure_bias(model, stepsizes, steps=10**7)
     yield check_rate(
         stepsizes, bias.value, order, standard_errors=bias.standard_error, sharp=True, name="bias"

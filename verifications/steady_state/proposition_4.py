@@ -14,7 +14,7 @@ from satheory.claims import Checks, Lab, Model, check_rate, claim, hypotheses, m
 def proposition_4(model: Model, lab: Lab, *, order: float = 0.25) -> Checks:
     hypotheses.steady_state(model)
     hypotheses.finite_noise(model)
-    stepsizes = lab.stepsizes(model, rungs=4)
+    stepsizes = lab.stepsizes(model, rungs=4, local=False)
     draws = max(600_000 // model.dimension**2, 4000)
     (a,) = lab.steady_state([model.with_additive_noise()], stepsizes, draws=draws)
     (z,) = lab.steady_state([model.with_gaussian_noise()], stepsizes, draws=draws)
