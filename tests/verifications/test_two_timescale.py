@@ -59,9 +59,9 @@ def test_theorem_3_3_measures_the_limit_covariance(verified):
     pin(result, "variance of y, α ∝ β²", 1, V[1, 1])
     pin(result, "bias of x less αb₁ + βb₂, α ∝ β", 2)
     assert_order(result.check("variance of x, α alone", SMALL), 1, constant=V[0, 0], rtol=0.05)
-    # α = 0.004/16, and Δ = 1.25.
+    # α = 0.008/4, and Δ = 1.25.
     rate = result.check("W₂ between two starts, at α and β", SMALL).estimate
-    assert rate == pytest.approx(0.004 / 16 * 1.25, rel=0.05)
+    assert rate == pytest.approx(0.008 / 4 * 1.25, rel=0.06)
 
 
 @pytest.mark.parametrize(

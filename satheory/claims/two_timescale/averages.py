@@ -32,7 +32,7 @@ class Scheme:
     >>> from satheory import example
     >>> doubled = Scheme(Iterates(example("two-timescale-2x2")), [(1, 1), (2, 2)], [2, -1])
     >>> doubled.bias("x", (0.0003, 0.02)).round(5)
-    array([0.00041])
+    array([0.0004])
     """
 
     def __init__(

@@ -27,7 +27,7 @@ def largest_pair(model: TwoTimescaleSA) -> Array:
     --------
     >>> from satheory import example
     >>> largest_pair(example("two-timescale-2x2"))
-    array([0.0039, 0.049 ])
+    array([0.008, 0.1  ])
     """
     L, n = model.drift, model.n_slow
     fast = np.linalg.eigvals(L[n:, n:])

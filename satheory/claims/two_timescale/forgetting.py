@@ -18,7 +18,9 @@ from satheory.theory.lyapunov import solve_lyapunov
 from satheory.theory.transient import MOST_STEPS, transient_moments
 
 _SWEEP = {"α and β": (1, 1), "α/8": (1 / 8, 1), "α/8 and β/8": (1 / 8, 1 / 8)}
-_SEPARATION = 16
+# The fast term shows only until the slow one, of relative size α/β, takes over.
+_SEPARATION = {"x": 4, "ȳ": 128}
+_RELAXATIONS, _JUDGED = np.linspace(1, 7, 31), slice(21)
 _REPLICAS = 2048
 
 
@@ -78,13 +80,13 @@ def check_forgetting(
 
     One constant must serve as α falls alone, then β alone, and so both together.
     """
-    base = gap.corner / [_SEPARATION * lab.deepening(), lab.deepening()]
+    base = gap.corner / [_SEPARATION[clock] * lab.deepening(), lab.deepening()]
     for sweep, factors in _SWEEP.items():
         pair = base * factors
-        times = gap.times(clock, pair, np.linspace(1, 9, 25))
-        distances = np.sqrt(gap.mean_square(parts, pair, times, moved=moved))
-        # A gap may spiral inward, so each time counts the largest gap still to come.
-        distance, times = np.maximum.accumulate(distances[::-1])[::-1][:-3], times[:-3]
+        times = gap.times(clock, pair, _RELAXATIONS)
+        squares = gap.mean_square(parts, pair, times, moved=moved)
+        # A gap may spiral inward. The sum of those still to come bounds it, and falls smoothly.
+        distance, times = np.sqrt(np.cumsum(squares[::-1])[::-1])[_JUDGED], times[_JUDGED]
         rate = share * (gap.rates * pair)["xȳ".index(clock)]
         yield check_decay(times, distance, rate, evidence="upper bound", name=f"{name}, at {sweep}")
 
