@@ -11,7 +11,8 @@ from scipy.sparse import linalg as sparse_linalg
 from satheory.core.arrays import Array, Sparse
 from satheory.core.errors import OutsideTheoryError
 
-_LARGEST_DENSE = 1200
+_ALWAYS_DENSE, _LARGEST_DENSE = 1200, 12_000
+_MANY_COLUMNS = 32
 _BACKWARD_ERROR = 1e-15
 
 
@@ -20,6 +21,7 @@ class Solver:
 
     A large M tries GMRES first and a sparse LU when that stalls. The two complement each other:
     the chains that mix too slowly for GMRES (grids, queues) are those whose LU stays sparse.
+    Many right-hand sides repay a dense LU instead of GMRES.
     """
 
     def __init__(self, matrix: Sparse) -> None:
@@ -31,7 +33,9 @@ class Solver:
 
     @cached_property
     def _dense_factors(self) -> Any:
-        return scipy.linalg.lu_factor(self._matrix.toarray(), check_finite=False)
+        return scipy.linalg.lu_factor(
+            self._matrix.toarray("F"), overwrite_a=True, check_finite=False
+        )
 
     @cached_property
     def _sparse_factors(self) -> Any:
@@ -40,7 +44,12 @@ class Solver:
     def solve(self, rhs: Array, *, transposed: bool = False) -> Array:
         """Return M⁻¹ rhs, or M⁻ᵀ rhs, acting on the first axis."""
         columns = np.asarray(rhs, dtype=float).reshape(len(rhs), -1)
-        if len(rhs) <= _LARGEST_DENSE:
+        n, many = len(rhs), columns.shape[1] >= _MANY_COLUMNS
+        if many and n > _ALWAYS_DENSE:
+            self._solve_large(columns.sum(axis=1), transposed)  # Finds out whether GMRES stalls.
+        if self._stalled:
+            solution = self._sparse_factors.solve(columns, "T" if transposed else "N")
+        elif n <= (_LARGEST_DENSE if many else _ALWAYS_DENSE):
             solution = scipy.linalg.lu_solve(
                 self._dense_factors, columns, trans=int(transposed), check_finite=False
             )

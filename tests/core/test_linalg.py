@@ -11,15 +11,15 @@ def lazy_walk(n, jumps):
     return sparse.csr_array((np.full(3 * n, 1 / 3), (np.repeat(np.arange(n), 3), targets.ravel())))
 
 
-@pytest.mark.parametrize(("n", "jumps"), [(30, True), (3000, True), (3000, False)])
-@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(("n", "jumps"), [(30, True), (1500, True), (1500, False)])
+@pytest.mark.parametrize(("transposed", "columns"), [(False, 2), (True, 2), (True, 40)])
 def test_solver_recovers_a_known_solution_whether_the_chain_mixes_fast_or_slowly(
-    n, jumps, transposed
+    n, jumps, transposed, columns
 ):
     walk = lazy_walk(n, jumps)
     walk.resize(n, n)
     matrix = sparse.eye_array(n) - 0.99999 * walk
-    solution = np.random.default_rng(1).standard_normal((n, 2))
+    solution = np.random.default_rng(1).standard_normal((n, columns))
     rhs = (matrix.T if transposed else matrix) @ solution
     np.testing.assert_allclose(
         Solver(matrix).solve(rhs, transposed=transposed), solution, atol=1e-8
