@@ -7,11 +7,11 @@ import sys
 import time
 
 import numpy as np
+from forecast import dense
 
 import satheory as sa
 from satheory.models.examples import random_two_timescale
 
-from forecast import dense
 from harness import print_table
 
 STEPS_SIMULATED = 2e8

@@ -41,7 +41,7 @@ def relative(forecasts, truth):
 def measure(model, stepsizes=STEPSIZES):
     """Return ``[quantity, stepsize]``: three errors, the simulation's noise, and CPU seconds."""
     size = np.abs(measure_bias(model, stepsizes, steps=10**6, rng=0).value).max(axis=1).min()
-    truth = sa.estimate_bias(model, stepsizes, tolerance=0.02 * size, rng=1)
+    truth = sa.estimate_bias(model, stepsizes, tolerance=0.03 * size, rng=1)
     started = time.process_time()
     forecasts = [sa.forecast_bias(model, alpha) for alpha in stepsizes]
     seconds = (time.process_time() - started) / len(stepsizes)
@@ -77,4 +77,4 @@ def main(count):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 32)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 24)

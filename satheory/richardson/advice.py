@@ -1,48 +1,25 @@
 """Which stepsizes, weights and burn-in to use for a number of samples."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from satheory.checks.chart import Chart, Curve
 from satheory.core.arrays import Array, Indices, Seed, as_count
 from satheory.core.errors import DivergenceError
-from satheory.display.result import Estimate, Result, Summary, Table, cell
 from satheory.models.base import Model, require_model
 from satheory.models.q_learning import QLearning
+from satheory.richardson.advice_result import Advice
 from satheory.richardson.predictors import ExactErrors, ForecastErrors, PilotErrors
 from satheory.richardson.search import Plan, Predictor, Search
 from satheory.theory.forecast import is_linear
 from satheory.theory.stepsizes import speed_and_limit
 from satheory.theory.transient import MOST_STEPS, start_of
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 EXACT, PILOT, FORECAST = "exact moments", "pilot simulation", "forecast"
 
-_BURN_IN_SHARES = (
-    0,
-    0.001,
-    0.004,
-    0.01,
-    0.02,
-    0.04,
-    0.07,
-    0.11,
-    0.17,
-    0.25,
-    0.35,
-    0.5,
-    0.65,
-    0.8,
-    0.92,
-    0.98,
-    1,
-)
+_BURN_IN_PERCENT = (0, 0.1, 0.4, 1, 2, 4, 7, 11, 17, 25, 35, 50, 65, 80, 92, 98, 100)
 _SHARE_OF_LIMIT = 0.9
 _STANDING_STILL = 1e-4
 """The fraction of the way to θ* that the smallest stepsize moves in the whole run."""
@@ -53,67 +30,17 @@ _WHOLE_ORDERS = ((1.0,), (1.0, 2.0))
 # Between a tie and a wide gap, the bias passes through other apparent orders.
 _ANY_ORDERS = ((1.0,), (0.5,), (0.75,), (1.5,), (2.0,), (1.0, 2.0), (0.5, 1.0))
 _PILOT_STEPS = 5e7
-_PILOT_NUMBERS = 2e5
+_PILOT_NUMBERS = 5e4
+_INTERPRETED_COST = 1000
 _MOST_REPLICAS = 2000
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Advice(Result):
-    """Run ``stepsizes`` on one stream, average after ``burn_in``, and combine by ``weights``.
-
-    Attributes
-    ----------
-    stepsizes
-        ``[stepsize]``, or ``[stepsize, 2]`` for two timescales, ready for `simulate`.
-    cancel
-        The orders of the bias that the weights cancel.
-    predicted_rmse, standard_error
-        √E‖estimate − θ*‖², and its Monte Carlo error if it comes from a pilot simulation.
-    plain_stepsize, plain_burn_in, plain_rmse
-        The best average at a single stepsize, for comparison.
-    method
-        "exact moments", "pilot simulation" or "forecast".
-    """
-
-    stepsizes: Array
-    weights: Array
-    cancel: tuple[float, ...]
-    burn_in: int
-    predicted_rmse: float
-    standard_error: float
-    plain_stepsize: Array
-    plain_burn_in: int
-    plain_rmse: float
-    steps: int
-    method: str
-    notes: tuple[str, ...]
-    _chart: Chart
-
-    def summary(self) -> Summary:
-        facts = {
-            "burn-in": f"{self.burn_in:,}",
-            "predicted RMSE": Estimate(self.predicted_rmse, self.standard_error),
-            "predicted by": self.method,
-        }
-        if self.cancel:
-            facts["orders cancelled"] = ", ".join(map(cell, self.cancel))
-            facts["best plain average"] = (
-                f"RMSE {self.plain_rmse:.3g} at stepsize {cell(self.plain_stepsize)}, "
-                f"burn-in {self.plain_burn_in:,}"
-            )
-        table = Table(["stepsize", "weight"], list(zip(self.stepsizes, self.weights, strict=True)))
-        return Summary(f"Advice for {self.steps:,} samples", facts, [table], self.notes)
-
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the predicted RMSE against the smallest stepsize, with the advice marked."""
-        return self._chart.plot(ax)
 
 
 def advise(model: Model, *, steps: int, start: Any = 0, rng: Seed = 0) -> Advice:
     """Minimise E‖Σ wₖ θ̄(2ᵏα) − θ*‖² over α, the burn-in, and schemes of up to three stepsizes.
 
     The schemes are those of Richardson and Romberg: freely fitted weights would only encode the
-    known θ*. A further stepsize is advised if it saves 2% of the RMSE. Two timescales keep α ≤ β, and Q-learning α ≤ 1.
+    known θ*. A further stepsize is advised if it saves 2% of the RMSE. Two timescales keep α ≤ β,
+    and Q-learning α ≤ 1.
 
     Linear models are judged by their exact finite-time moments. Others are judged by a pilot
     simulation where that takes seconds, and otherwise by `forecast_bias`, the noise-free
@@ -137,7 +64,7 @@ def advise(model: Model, *, steps: int, start: Any = 0, rng: Seed = 0) -> Advice
     """
     steps = as_count(steps, "steps", maximum=MOST_STEPS)
     origin = start_of(require_model(model), start) + model.fixed_point
-    burn_ins = np.unique(np.minimum(np.ceil(np.multiply(_BURN_IN_SHARES, steps)), steps - 1))
+    burn_ins = np.unique(np.minimum(np.ceil(np.multiply(_BURN_IN_PERCENT, steps) / 100), steps - 1))
     job = _Job(model, steps, burn_ins.astype(np.int64), origin)
     if is_linear(model):
         return job.by_exact_moments()
@@ -155,8 +82,12 @@ class _Job:
     def replicas(self) -> int:
         """The size of the pilot, or 0 if one that resolves the RMSE would take too long."""
         d = self.model.dimension
-        # Q-learning's error spreads over many coordinates and is largely bias, so it varies little.
-        cost, fewest = (1 / 3, 8) if isinstance(self.model, QLearning) else (1 + d / 4, 200)
+        cost, fewest = 1 + d / 4, 200
+        if isinstance(self.model, QLearning):
+            # Its error spreads over many coordinates and is partly bias, so it varies little.
+            cost, fewest = max(d / len(self.model.states), 6) / 18, 8
+        elif not getattr(self.model, "is_compiled", True):
+            cost *= _INTERPRETED_COST
         affordable = _PILOT_STEPS / (cost * self.steps)
         if affordable < fewest:
             return 0
@@ -174,7 +105,7 @@ class _Job:
         return self._advice(search, *plans, exact, EXACT)
 
     def _scan_ratios(self, search: Search) -> Plan:
-        """Scan the stepsize; with two timescales, along α/β = 1, 1/4, … while that brings a gain."""
+        """Scan the stepsize; with two timescales, along α/β = 1, 1/4, … while that helps."""
         model, best = self.model, Plan(np.ones(1), ())
         rays = [[1.0]] if model.timescales == 1 else [[0.25**k, 1.0] for k in range(20)]
         for ray in np.array(rays):

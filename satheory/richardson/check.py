@@ -167,12 +167,13 @@ def check_weights(
 
     given = np.array(printed.values, dtype=float)
     leading = next((term for term in terms if term not in cancelled), None)
+    factors = None if leading is None else np.array(powers(nodes, leading), dtype=float)
     return WeightCheck(
         weights=given,
         consistent=consistent,
         cancelled=unwrapped(cancelled, float),
         leading_order=leading and unwrapped([leading], float)[0],
-        leading_coefficient=leading and float(given @ np.array(powers(nodes, leading), float)),
+        leading_coefficient=None if factors is None else float(given @ factors),
         amplification=float(given @ given),
         nearest=nearest,
         misprint=misprint,

@@ -90,7 +90,7 @@ class Remainder(Result):
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the remaining bias beside that of plain averaging and the standard schemes."""
         x = self.stepsizes if self.stepsizes.ndim == 1 else self.stepsizes[:, 1]
-        curves = []
+        curves: list[Curve] = []
         for name, y, error in zip(self.schemes, self.bias, self.standard_error, strict=True):
             style = "dashed" if curves else "points"
             y, low, high = np.where(y > 0, y, np.nan), y - 2 * error, y + 2 * error

@@ -63,7 +63,7 @@ class Plan:
     def weights(self) -> Array:
         """The weights of `extrapolation`, without the second that importing sympy takes."""
         rows = self._ratios ** np.array([0, *self.cancel])[:, None]
-        return np.linalg.inv(rows)[:, 0]
+        return np.linalg.inv(rows)[:, 0].astype(float)
 
     @property
     def _ratios(self) -> Array:
@@ -106,7 +106,7 @@ class Search:
         return [least(group) for _, group in groups]
 
     def scan(self, guess: Array) -> Plan:
-        """Return the best plain average among multiples of ``guess``, until they are clearly worse."""
+        """Return the best plain average among multiples of ``guess``, up and down."""
         best, factor = self.plan_at(guess), 2.0 ** self.predictor.strides[0]
         base = guess
         while np.isfinite(best.risk):
@@ -139,7 +139,7 @@ class Search:
         return plan
 
     def extrapolate(self, plain: Plan, schemes: Sequence[Orders]) -> Plan:
-        """Return the best plan among ``schemes``; ``plain`` unless more stepsizes are worthwhile."""
+        """Return the best plan among ``schemes``; ``plain`` unless another is worthwhile."""
         best = latest = plain
         for _, group in itertools.groupby(schemes, key=len):
             bases = np.outer(2.0 ** np.arange(-1, 3 if latest.cancel else 5), latest.base)

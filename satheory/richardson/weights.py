@@ -69,7 +69,7 @@ class Extrapolation(Result):
 
     def summary(self) -> Summary:
         facts: dict[str, Any] = {"cancels": ", ".join(map(term_text, self.cancel)) or "nothing"}
-        columns = {"ratio": list(map(node_text, self.ratios))}
+        columns: dict[str, list[Any]] = {"ratio": list(map(node_text, self.ratios))}
         if self._is_symbolic:
             columns["weight"] = list(map(str, self.weights))
         else:

@@ -90,7 +90,7 @@ class QLearningClosure:
     def _covariance(
         self, stepsize: float, maxima: Maxima, values: Array, covariance: Array | Sparse
     ) -> Array | Sparse:
-        """Solve LV + VLᵀ + α diag(ν E δ²) = 0, with the TD error δ under the last ``covariance``."""
+        """Solve LV + VLᵀ + α diag(ν E δ²) = 0, with the TD error δ under ``covariance``."""
         model, following = self.model, self.model.noise.successor
         policy = model.field.policy_matrix(maxima.weights)
         target = model.td_error + model.bootstrap * values[following]
