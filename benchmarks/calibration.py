@@ -85,7 +85,7 @@ def percent(cells, verdict, noises=NOISES):
 
 
 def main():
-    repeats = int(sys.argv[1]) if len(sys.argv) > 1 else 100
+    repeats = int(sys.argv[1]) if len(sys.argv) > 1 else 10
     counts = calibrate(repeats, np.random.default_rng(0))
     rows = []
     for name in dict.fromkeys(name for name, _ in counts):

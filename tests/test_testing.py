@@ -19,7 +19,7 @@ def test_an_inconclusive_ladder_fails():
 
 def test_a_pin_fails_when_the_order_or_the_constant_moves():
     check = sa.check_rate(ALPHA, 3 * ALPHA, 1)
-    with pytest.raises(AssertionError, match="order is 1, not 1.25"):
+    with pytest.raises(AssertionError, match=r"order is 1, not 1\.25"):
         assert_order(check, 1.25)
     with pytest.raises(AssertionError, match="constant is 3, not 4"):
         assert_order(check, 1, constant=4)

@@ -110,8 +110,8 @@ class Chart:
             for index, curve in enumerate(self.curves)
         ]
         ax.set(xlabel=literal(self.x_label), ylabel=literal(self.y_label), xscale=self.x_scale)
-        if self.x_scale == "log" and ax.get_xlim()[1] > 10 * ax.get_xlim()[0]:
-            ax.tick_params(axis="x", which="minor", labelbottom=False)
+        if self.x_scale == "log":
+            _label_short_log_axis(ax)
         heights = np.concatenate([[], *(curve.y for curve in self.curves)])
         shown = heights[np.isfinite(heights) & (heights > 0)]
         if self.y_scale == "log" and shown.size:
@@ -120,6 +120,19 @@ class Chart:
             ax.set_ylim(bottom=max(ax.get_ylim()[0], shown.min() / 5))
         ax.legend(handles, [literal(curve.label) for curve in self.curves], fontsize="small")
         return ax
+
+
+def _label_short_log_axis(ax: Axes) -> None:
+    """Over a decade or two, matplotlib's own labels are either too few or on top of each other."""
+    from matplotlib import ticker
+
+    left, right = ax.get_xlim()
+    if 4 * left < right < 300 * left:
+        ax.xaxis.set_major_locator(
+            ticker.LogLocator(subs=(1, 2, 5) if right < 50 * left else (1, 3))
+        )
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
 
 
 def measured_curve(label: str, x: Array, values: Array, errors: Array | None) -> Curve:

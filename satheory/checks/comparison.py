@@ -1,5 +1,6 @@
 """Check an equality, an inequality or a plain fact."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -9,7 +10,7 @@ from satheory.checks.chart import Chart, Curve, measured_curve
 from satheory.checks.check import Check, Ladder
 from satheory.checks.decision import Decision, samples_to_shrink, undecided
 from satheory.checks.errors import z_refute, z_support
-from satheory.checks.inputs import as_errors, as_evidence, matching
+from satheory.checks.inputs import as_errors, as_evidence, entry_name, matching
 from satheory.checks.verdict import Evidence, Verdict
 from satheory.core.arrays import Array, as_array, as_positive, require_shape
 
@@ -25,6 +26,7 @@ def check_equal(
     allowance: ArrayLike = 0.0,
     scale: float | None = None,
     rtol: float = 1e-8,
+    labels: Sequence[str] | None = None,
     x: ArrayLike | None = None,
     evidence: str | None = None,
     name: str = "value",
@@ -47,6 +49,8 @@ def check_equal(
         The largest predicted magnitude by default; give it when the prediction is zero.
     rtol : float
         The rounding error of exact values, relative to ``scale``.
+    labels : sequence of str, optional
+        Names of the entries, such as a model's ``labels``.
     x : array_like, optional
         Positions of the entries in the plot, on an axis named ``variable``.
     evidence, name
@@ -68,7 +72,7 @@ def check_equal(
     values, target, errors, slack = (a.ravel() for a in (values, target, errors, slack))
     decision, worst = decide_equality(values - target, errors, slack, room)
     return _comparison(
-        "equality", "", decision, worst, values, target, errors, kind, x, name, variable
+        "equality", "", decision, worst, values, target, errors, kind, x, name, variable, labels
     )
 
 
@@ -183,6 +187,7 @@ def check_nonzero(
     scale: float,
     standard_errors: ArrayLike | None = None,
     resolution: float = 1e-8,
+    labels: Sequence[str] | None = None,
     evidence: str | None = None,
     name: str = "value",
 ) -> Check:
@@ -207,7 +212,7 @@ def check_nonzero(
         decision = undecided("every entry is within noise of zero", more_samples=4)
     zeros = np.zeros_like(values)
     return _comparison(
-        "inequality", "≠ ", decision, best, values, zeros, errors, kind, None, name, "entry"
+        "inequality", "≠ ", decision, best, values, zeros, errors, kind, None, name, "entry", labels
     )
 
 
@@ -241,12 +246,13 @@ def _comparison(
     x: ArrayLike | None,
     name: str,
     variable: str,
+    labels: Sequence[str] | None = None,
 ) -> Check:
     positions = np.arange(float(len(values))) if x is None else as_array(x, "x").ravel()
     require_shape(positions, values.shape, "x", "one position for each entry")
     ladder = Ladder(variable, positions, values, errors if errors.any() else None)
     value, error = float(values[entry]), float(errors[entry])
-    which = f" ({variable} {positions[entry]:.4g}, of {len(values)})" if len(values) > 1 else ""
+    which = entry_name(labels, entry, len(values), f"{variable} {positions[entry]:.4g}")
     style = "points" if x is None and not relation else "dashed"
     label = "predicted" if kind == "equality" else "bound"
     curves = [

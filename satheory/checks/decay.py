@@ -64,8 +64,8 @@ def check_decay(
 
     curves = [measured_curve(str(kind), t, sizes, errors)]
     if fit and claimed:
-        last = used.stop - 1
-        guide = sizes[last] * np.exp(np.minimum(-claimed * (t[used] - t[last]), 50))
+        anchor = used.start if fit.low > claimed else used.stop - 1
+        guide = sizes[anchor] * np.exp(np.minimum(-claimed * (t[used] - t[anchor]), 50))
         curves.append(Curve(f"claimed rate {claimed:.4g}", t[used], guide, style="dashed"))
     measured = f"rate {fit.value:.4g}, in [{fit.low:.4g}, {fit.high:.4g}]" if fit else ""
     law = f"exp(−{claimed:.4g} {variable})" if claimed else f"exp(−c {variable}), c > 0"

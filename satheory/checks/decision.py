@@ -83,9 +83,10 @@ def decide_exponent(
         return Decision(Verdict.SUPPORTED, partial=partial, tightness=tightness)
 
     bend = (fit.high - fit.low) / 2 - fit.noise
-    if fit.noise > max(bend, resolution / 4):
+    overlap = max(claimed - fit.low, fit.high - claimed if sharp else 0) - resolution
+    if fit.noise > max(bend, resolution / 4) or 0 <= overlap < fit.noise / 2:
         return undecided(
             f"noise leaves the rate uncertain by ±{fit.noise:.2g}",
-            more_samples=samples_to_shrink(fit.noise, 0.75 * resolution),
+            more_samples=samples_to_shrink(fit.noise, min(0.75 * resolution, fit.noise)),
         )
     return undecided("the ladder bends too much to tell the claim from its neighbours", deeper=True)

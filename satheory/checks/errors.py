@@ -1,5 +1,7 @@
 """Standard errors, and the number of them that each decision takes."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtri, stdtrit
@@ -18,6 +20,7 @@ _REFUTATION_LEVEL = 2e-4
 _CORRELATIONS = np.array([0.0, 0.3, 0.5, 0.7, 0.9])
 
 
+@cache
 def z_support(comparisons: int = 1) -> float:
     """The half-width of an interval, in standard errors, or of several that hold together."""
     return float(stdtrit(REPLICAS - 1, 1 - _SUPPORT_LEVEL / comparisons))

@@ -1,5 +1,6 @@
 """Check that a ladder converges to a predicted limit."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from satheory.checks.check import Check, Ladder
 from satheory.checks.comparison import decide_equality, with_error
 from satheory.checks.decision import undecided
 from satheory.checks.errors import combination_error, z_support
-from satheory.checks.inputs import as_errors, as_evidence, as_ladder, matching
+from satheory.checks.inputs import as_errors, as_evidence, as_ladder, entry_name, matching
 from satheory.checks.verdict import Verdict
 from satheory.core.arrays import Array, as_positive
 
@@ -28,6 +29,7 @@ def check_limit(
     limit_error: ArrayLike = 0.0,
     resolution: float = 0.1,
     scale: float | None = None,
+    labels: Sequence[str] | None = None,
     evidence: str | None = None,
     name: str = "value",
     variable: str = "α",
@@ -49,6 +51,8 @@ def check_limit(
     resolution, scale : float
         A difference of ``resolution * scale`` must be ruled out. The scale is by default the
         limit's largest magnitude, or the values' if the limit is zero.
+    labels : sequence of str, optional
+        Names of the entries, such as a model's ``labels``.
 
     Examples
     --------
@@ -92,7 +96,7 @@ def check_limit(
         decision = replace(decision, smaller_stepsizes=False, more_samples=4)
 
     found, reach = float(value[worst]), float(z_support() * error[worst] + bend[worst])
-    which = f" (entry {worst}, of {len(target)})" if len(target) > 1 else ""
+    which = entry_name(labels, worst, len(target), f"entry {worst}")
     ladder = Ladder(variable, x, rows[:, worst], errors[:, worst] if errors.any() else None)
     curves = [
         measured_curve("measured", x**power, ladder.values, ladder.standard_errors),

@@ -68,7 +68,10 @@ def fit_order(
     extrapolated = np.inf if growth > _HINT else fits[start].extrapolated
     straight = np.ptp(np.diff(logs) / np.diff(np.log(stepsizes))) < _STRAIGHT and not errors.any()
     return replace(
-        fits[start], extrapolated=extrapolated, settled=growth <= _RIVAL_MARGIN, straight=straight
+        fits[start],
+        extrapolated=extrapolated,
+        settled=growth <= _RIVAL_MARGIN,
+        straight=bool(straight),
     )
 
 

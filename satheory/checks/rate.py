@@ -218,6 +218,9 @@ def _chart(
     curves = [measured_curve(label, ladder.x, ladder.values, ladder.standard_errors)]
     if constant:
         guide = constant * ladder.x**claimed
+        if fit and fit.low > claimed + RESOLUTION / 2:
+            # A claim that is only a bound is drawn above the values.
+            guide *= np.max(ladder.values / guide)
         curves.append(Curve(f"claimed order {claimed:.4g}", ladder.x, guide, style="dashed"))
     if floors.any():
         curves.append(Curve("sampling floor", ladder.x, floors, style="dotted"))

@@ -29,7 +29,6 @@ def _restore(kind: Any, data: Any) -> Any:
         return tuple(_restore(parts[0], item) for item in data)
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         hints = get_type_hints(kind)
-        return kind(
-            **{f.name: _restore(hints[f.name], data[f.name]) for f in dataclasses.fields(kind)}
-        )
+        names = [field.name for field in dataclasses.fields(kind) if field.name in data]
+        return kind(**{name: _restore(hints[name], data[name]) for name in names})
     return math.nan if kind is float and data is None else kind(data)

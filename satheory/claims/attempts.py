@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from satheory.checks.check import Check
+from satheory.checks.comparison import check_fact
 from satheory.checks.verdict import Verdict, overall
 from satheory.claims.endings import NotApplicable, OverBudget, Undecided
 from satheory.claims.lab import DEEPENING, Lab
-from satheory.core.errors import OutsideTheoryError
+from satheory.core.errors import DivergenceError, OutsideTheoryError
 
 MOST_ATTEMPTS = 4
 """Whatever the budget: the thresholds of the checks allow for this many looks."""
@@ -101,6 +102,10 @@ def _attempt(
         outcome.ending, outcome.reason = Verdict.NOT_APPLICABLE, str(error)
     except Undecided as error:
         outcome.ending, outcome.reason = Verdict.INCONCLUSIVE, str(error)
+    except DivergenceError as error:
+        if not lab.chose_stepsizes:
+            raise
+        found["steady state", 1] = _diverged(error)
     except OverBudget as error:
         outcome.ending, outcome.reason = Verdict.INCONCLUSIVE, "the budget ended"
         outcome.needed = outcome.spent + error.cost
@@ -117,3 +122,9 @@ def _unconfirmed(check: Check) -> Check:
         more_samples=1,
         smaller_stepsizes=check.kind in ("rate", "limit", "decay"),
     )
+
+
+def _diverged(error: DivergenceError) -> Check:
+    """Where no stability limit can be computed, the first ladder may lie above it."""
+    check = check_fact(False, prediction="exists", measurement="diverged", name="steady state")
+    return replace(check, verdict=Verdict.INCONCLUSIVE, reason=str(error), smaller_stepsizes=True)

@@ -157,5 +157,6 @@ def _quantiles_converge(stepsizes: Array, y: Array, axes: Array, law: Gaussian, 
         standard_errors=error,
         scale=1,
         resolution=0.2,
+        labels=[f"{level:.0%} on axis {i + 1}" for i in range(len(axes)) for level in _LEVELS],
         name=f"quantile levels of {name}",
     )

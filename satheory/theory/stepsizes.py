@@ -72,8 +72,8 @@ def speed_and_limit(model: Model) -> tuple[float, float]:
         return speed, 2 / speed
     rates = np.linalg.eigvals(model.drift)
     limit = float((-2 * rates.real / np.abs(rates) ** 2).min())
-    multiplies = isinstance(model.noise, FiniteNoise) and not isinstance(model, Additive)
-    if multiplies and getattr(model, "has_smooth_operator", True):
+    multiplies = not isinstance(model, Additive) and getattr(model, "has_smooth_operator", True)
+    if multiplies and isinstance(model.noise, FiniteNoise):
         limit = _mean_square_limit(model.linearized(), model.noise.n_states, limit)
     return float(np.abs(rates).max()), limit
 

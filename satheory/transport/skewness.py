@@ -27,7 +27,7 @@ def projected_moments(model: Model, stepsize: float, direction: Array) -> Array:
 
 
 def skewness_bound(model: Model, stepsize: float, direction: Array, variance: float) -> float:
-    """|E X³| ≤ W₂(X, Z)·‖X² + XZ + Z²‖₂ for X = v·B and Z ~ N(0, variance); return the signed bound."""
+    """Return the signed bound from |E X³| ≤ W₂·‖X² + XZ + Z²‖₂, X = v·B, Z ~ N(0, variance)."""
     moments = projected_moments(model, stepsize, direction)
     x, z = moments[4] ** 0.25, (3 * variance**2) ** 0.25
     return float(moments[3] / (x**2 + x * z + z**2)) if abs(moments[3]) > _ROUNDING * x**3 else 0.0
@@ -50,7 +50,7 @@ def _multiply(matrix: Rows, vector: Array, product: Array) -> None:
 
 @numba.njit(cache=True, nogil=True)
 def _moments(emission: Rows, h: Rows, step: Rows, successor: Indices, weight: Array) -> Array:
-    """``[z, r]``: the moments of the latest terms given the state before them, one more each time."""
+    """``[z, r]``: the moments of ever more of the latest terms, given the state before them."""
     starts, outcomes, chances = emission
     later, earlier = np.zeros((len(starts) - 1, 5)), np.zeros((len(starts) - 1, 5))
     later[:, 0] = earlier[:, 0] = 1

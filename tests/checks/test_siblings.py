@@ -98,7 +98,9 @@ def test_a_polynomial_factor_does_not_refute_a_rate_of_decay():
 def test_a_limit_is_checked_in_every_entry():
     values = np.array([1.0, -2.0]) + np.outer(np.sqrt(ALPHA), [3, 1])
     assert check_limit(ALPHA, values, [1, -2]).verdict == "supported"
-    assert check_limit(ALPHA, values, [1, -2.1]).verdict == "refuted"
+    wrong = check_limit(ALPHA, values, [1, -2.1], labels=["wait", "repair"])
+    assert wrong.verdict == "refuted"
+    assert "repair" in wrong.measurement
     assert check_limit(ALPHA, values, [1, -2.1], limit_error=0.5).verdict == "inconclusive"
 
 

@@ -85,6 +85,17 @@ def test_work_past_the_budget_is_not_started():
     assert result.budget_needed > 1000
 
 
+def test_a_ladder_that_diverges_moves_down():
+    @claim(instances=["skewed-scalar"])
+    def bold(model, lab):
+        lab.simulate(model, 30 * lab.stepsizes(model, rungs=4), steps=10_000)
+        yield check_equal(1, 1)
+
+    result = sa.verify(bold, rng=0)
+    assert (result.verdict, len(result.checks)) == ("supported", 1)
+    assert result.spent > 1
+
+
 def test_an_early_ending_is_never_support():
     @claim
     def ends_early(model, lab, *, applies=True):
