@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import satheory as sa
-from satheory.claims import Iterates, Lab, Scheme, check_sweeps
+from satheory.claims import Gap, Iterates, Lab, Scheme, check_forgetting, check_sweeps
 from satheory.claims.two_timescale.corner import largest_pair
 from satheory.models.examples import random_two_timescale
 
@@ -55,3 +55,17 @@ def test_a_long_run_reaches_the_limits_of_its_scheme():
     second = scheme.second_moment(pair, 10**5, n, np.zeros(2))
     limit = scheme.floor("x", pair) ** 2 + scheme.variance("x", pair) / n
     assert second[0, 0] == pytest.approx(limit, rel=1e-3)
+
+
+def test_a_gap_that_spirals_has_a_rate():
+    gap = Gap(Iterates(models.rotating()))
+    checks = check_forgetting(gap, Lab(), "ȳ", moved="x", clock="x", share=0.5, name="gap")
+    assert [check.verdict for check in checks] == ["supported"] * 3
+
+
+def test_the_full_size_runs_longer_and_counts_more(monkeypatch):
+    monkeypatch.setattr("satheory.claims.two_timescale.comparison._FULL_STEPS", 20_000)
+    monkeypatch.setattr("satheory.claims.two_timescale.survey._FULL_INSTANCES", 3)
+    result = sa.verify("two-timescale/figure-4", rng=0, full_size=True)
+    assert result.check("simulated floors of x").chart.curves[0].x[-1] == 20_000
+    assert result.notes[-1].endswith("of 3.")

@@ -134,7 +134,6 @@ def test_one_timescale_is_not_applicable(name):
         ("theorem-3.2", models.gtd2),
         ("theorem-3.3", models.badly_scaled),
         ("theorem-3.3", models.independent_data),
-        ("corollary-3.4", models.rotating),
         ("theorem-3.5", models.slowly_mixing),
         ("theorem-3.5", models.noiseless),
         ("remark-1", models.larger),

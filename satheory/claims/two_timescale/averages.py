@@ -106,7 +106,9 @@ def check_averages(
         scheme.model.fixed_point + iterates.reach,
         relaxation * lab.deepening() * _LENGTHS,
     )
-    seconds = [scheme.second_moment(pair, _BURN_IN * relaxation, n, start) for n in lengths]
+    seconds = [
+        scheme.second_moment(pair, _BURN_IN * relaxation, n, start) for n in lengths.tolist()
+    ]
     bias = scheme.error(pair)
     for part in "xy":
         excess = [_excess(iterates, part, second, bias) for second in seconds]
