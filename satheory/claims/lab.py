@@ -15,6 +15,7 @@ from satheory.models.additive import Additive
 from satheory.models.base import Model
 from satheory.models.fields import BellmanField
 from satheory.models.q_learning import QLearning
+from satheory.simulation.bias import REPLICAS as BIAS_REPLICAS
 from satheory.simulation.bias import BiasEstimate, measure_bias
 from satheory.simulation.run import Run
 from satheory.simulation.simulate import as_stepsizes, simulate_coupled
@@ -29,6 +30,7 @@ DEEPENING = 4
 
 _REPLICAS = 32
 _CONTROLLED_STEP = 3
+_BIAS_BURN_IN = 9  # in relaxation times
 _FIRST_SAMPLING = 2
 
 
@@ -154,7 +156,10 @@ class Lab:
     ) -> BiasEstimate:
         """Estimate the bias, with control variates, from ``steps`` times the effort in all."""
         count = self.samples(steps)
-        self.spend(_CONTROLLED_STEP * count * step_updates([model], stepsizes))
+        slowest = max(relaxation_steps(model, s) for s in as_stepsizes([model], stepsizes))
+        burn_in = _BIAS_BURN_IN * BIAS_REPLICAS * slowest
+        total = burn_in + max(count, burn_in)
+        self.spend(_CONTROLLED_STEP * total * step_updates([model], stepsizes))
         return measure_bias(
             model, stepsizes, steps=count, weights=weights, rng=self.rng, executor=self.executor
         )
