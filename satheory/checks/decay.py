@@ -15,6 +15,7 @@ from satheory.core.arrays import Array
 
 _RESOLUTION = 0.25  # of the rate
 _FEWEST_TIMES = 5
+_TRANSIENT = 5
 
 
 def check_decay(
@@ -87,7 +88,10 @@ def _decide(fit: Exponent, claimed: float, span: float, sharp: bool, kind: Evide
     if span * max(claimed, fit.high) < 1:
         return undecided("the times span less than one relaxation time")
     if claimed:
-        return decide_exponent(fit, claimed, _RESOLUTION * claimed, sharp=sharp, evidence=kind)
+        decision = decide_exponent(fit, claimed, _RESOLUTION * claimed, sharp=sharp, evidence=kind)
+        if decision.verdict == Verdict.REFUTED and span * max(claimed, fit.low) < _TRANSIENT:
+            return undecided(f"a transient can last these times, under {_TRANSIENT} relaxations")
+        return decision
     if fit.low > max(fit.value / 2, 0):
         return Decision(Verdict.SUPPORTED, partial=kind == Evidence.LOWER_BOUND)
     more = 4 if fit.noise > abs(fit.value) / 4 else None

@@ -13,10 +13,12 @@ from satheory.checks.decision import undecided
 from satheory.checks.errors import combination_error, z_support
 from satheory.checks.inputs import as_errors, as_evidence, as_ladder, entry_name, matching
 from satheory.checks.verdict import Verdict
-from satheory.core.arrays import Array, as_positive
+from satheory.core.arrays import Array, Mask, as_positive
 
 _ROUNDING = 1e-9
 _LONGEST_WINDOW = 12
+_SETTLED = 0.25  # of the limit: a ladder with further to go is not yet asymptotic
+_STEEPENING = 1.1
 
 
 def check_limit(
@@ -38,7 +40,7 @@ def check_limit(
 
     The ladder is extrapolated to zero along a line in α^approach. Its distance from a parabola
     through the same rungs counts as systematic error, and the result is judged as `check_equal`
-    judges.
+    judges. Only a ladder that has nearly stopped moving can refute.
 
     Parameters
     ----------
@@ -89,10 +91,16 @@ def check_limit(
         bend + _ROUNDING * size,
         as_positive(resolution, "resolution") * size,
     )
-    hidden = bend + z_support() * (np.hypot(error, target_error) + bend_error)
-    if decision.verdict == Verdict.REFUTED and (np.abs(value - target) <= hidden).all():
-        decision = undecided("noise may hide a bend that explains the difference", more_samples=4)
-    if decision.smaller_stepsizes and z_support() * error.max() > bend.max():
+    if decision.verdict == Verdict.REFUTED:
+        gap, to_go = np.abs(value - target), np.abs(value - rows[-1])
+        beyond_noise = gap > bend + z_support() * (np.hypot(error, target_error) + bend_error)
+        settled = (gap > bend + to_go) & (to_go < _SETTLED * np.maximum(size, np.abs(value)))
+        settled &= ~_accelerates(x[-3:] ** power, rows[-3:], errors[-3:] + _ROUNDING * size)
+        if not beyond_noise.any():
+            decision = undecided("noise may hide a bend that explains the gap", more_samples=4)
+        elif not (beyond_noise & settled).any():
+            decision = undecided("the values are still moving at the ladder's end", deeper=True)
+    elif decision.smaller_stepsizes and z_support() * error.max() > bend.max():
         decision = replace(decision, smaller_stepsizes=False, more_samples=4)
 
     found, reach = float(value[worst]), float(z_support() * error[worst] + bend[worst])
@@ -117,6 +125,14 @@ def check_limit(
         chart=Chart(curves, x_label=variable + f"^{power:g}" * (power != 1), y_label=name + which),
         **asdict(decision),
     )
+
+
+def _accelerates(x: Array, rows: Array, errors: Array) -> Mask:
+    """Whether each column's last step is steeper than the one before, as far from a limit."""
+    steps = np.abs(np.diff(x))[:, None]
+    before, last = np.abs(np.diff(rows, axis=0)) / steps
+    noise = np.hypot(errors[:-1], errors[1:]) / steps
+    return last - _STEEPENING * before > z_support() * np.hypot(*noise)
 
 
 def _extrapolate(x: Array, rows: Array, errors: Array) -> tuple[Array, ...]:

@@ -13,6 +13,7 @@ from satheory.claims import (
     check_fact,
     check_limit,
     check_nonzero,
+    check_rate,
 )
 
 ALPHA = 0.2 / 2 ** np.arange(7)
@@ -102,6 +103,23 @@ def test_a_limit_is_checked_in_every_entry():
     assert wrong.verdict == "refuted"
     assert "repair" in wrong.measurement
     assert check_limit(ALPHA, values, [1, -2.1], limit_error=0.5).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("size", [3, 10, 30, 100, 1000])
+def test_an_exact_ladder_that_is_not_yet_asymptotic_refutes_nothing(size):
+    term = size * np.sqrt(ALPHA)
+    for bend in (np.hypot(1, term), np.abs(1 - term), 1 / (1 + term), 1 + term**2, 1 + term**0.5):
+        assert check_limit(ALPHA, bend, 1).verdict != "refuted"
+    if size <= 30:
+        for bend in (np.hypot(1, term), 1 + term, 1 / (1 + term), 1 / (1 + term**2)):
+            assert check_rate(ALPHA, ALPHA * bend, 1, sharp=True).verdict != "refuted"
+
+
+@pytest.mark.parametrize("end", [2, 4, 8, 16])
+def test_a_transient_refutes_no_rate_of_decay(end):
+    t = np.linspace(0.1, end, 12)
+    for values in ((1 + t) ** 3 * np.exp(-t), np.exp(-t) - 0.9 * np.exp(-1.1 * t)):
+        assert check_decay(t, values, 1, sharp=True).verdict != "refuted"
 
 
 def test_a_claims_own_chart_is_saved_and_drawn():
