@@ -52,7 +52,7 @@ CASES = {
 
 def simulated(model, stepsizes, weights, **course):
     """Return the RMSE of each row of weights, and its standard error."""
-    replicas = int(np.clip(STEPS_SIMULATED / course["steps"], 16, 4000))
+    replicas = int(np.clip(STEPS_SIMULATED / course["steps"], 64, 4000))
     run = sa.simulate(model, stepsizes, replicas=replicas, rng=1, **course)
     squares = ((np.tensordot(weights, run.average, 1) - model.fixed_point) ** 2).sum(axis=2)
     rmse = np.sqrt(squares.mean(axis=1))

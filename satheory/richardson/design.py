@@ -12,7 +12,6 @@ from satheory.core.errors import OutsideTheoryError
 from satheory.models.base import Model, require_model
 from satheory.richardson.conditions import condition_rows, nearest_weights
 from satheory.richardson.terms import Node, Term
-from satheory.theory.forecast import linear_stand_in
 from satheory.theory.moments import average_cross_covariance
 
 _TIE_BREAK = 1e-9
@@ -27,9 +26,7 @@ def shared_data_covariance(model: Model, stepsizes: Array) -> Array:
             "the variance of a kinked model's averages has no exact form; pass "
             "model.linearized() to design for a linear stand-in"
         )
-    return np.einsum(
-        "klii->kl", average_cross_covariance(linear_stand_in(model), stepsizes.tolist())
-    )
+    return np.einsum("klii->kl", average_cross_covariance(model.linearized(), stepsizes.tolist()))
 
 
 def designed_weights(

@@ -135,9 +135,8 @@ def _variance_forecast(model: Model, steps: int, burn_ins: Indices) -> Callable[
         response = np.linalg.inv(kinked_closure(model)[1])
         limit = np.trace(response @ model.noise_covariance @ response.T)
     else:
-        linear = TailAverages(
-            linear_stand_in(model), steps=steps, burn_ins=burn_ins, start=model.fixed_point
-        )
+        stand_in = linear_stand_in(model)
+        linear = TailAverages(stand_in, steps=steps, burn_ins=burn_ins, start=stand_in.fixed_point)
 
         def variance(stepsizes: Array) -> Array:
             gains = [model.gains(stepsize) for stepsize in stepsizes]

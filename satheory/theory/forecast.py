@@ -8,6 +8,7 @@ from satheory.models.base import Model, require_model
 from satheory.models.fields import AffineField
 from satheory.models.linear import LinearSA
 from satheory.models.q_learning import LinearizedQLearning, QLearning
+from satheory.noise.gaussian import Gaussian
 from satheory.theory.bias import smooth_bias
 from satheory.theory.closure import LARGEST_CORRELATED, QLearningClosure, kinked_closure
 from satheory.theory.moments import stationary_bias
@@ -55,6 +56,8 @@ def is_linear(model: Model) -> bool:
 
 
 def linear_stand_in(model: Model) -> Model:
-    """Return the linearisation, or that of the mean alone where single outcomes have kinks."""
+    """Return a linearisation with exact moments: of the mean alone, if outcomes have none."""
+    if isinstance(model.noise, Gaussian):
+        return model.tangent()
     has_slopes = getattr(model, "has_smooth_operator", True)
     return model.linearized() if has_slopes else model.with_jacobian_drift()

@@ -24,11 +24,16 @@ class Maxima:
 
 
 def gaussian_maxima(
-    mean: Array, covariance: Array | Sparse, first_pair: Indices, ranking: Indices
+    mean: Array,
+    covariance: Array | Sparse,
+    first_pair: Indices,
+    ranking: Indices,
+    third_cumulant: Array | float = 0.0,
 ) -> Maxima:
     """Fold each state's pairs into a running maximum that is taken as Gaussian (Clark, 1961).
 
     This is exact for two actions. ``ranking`` lists the pairs state by state, best first.
+    ``third_cumulant`` is that of each pair's own noise, and corrects the mean.
 
     Examples
     --------
@@ -50,11 +55,23 @@ def gaussian_maxima(
         z = np.divide(lead, spread, out=_DECIDED * np.sign(lead), where=spread > 0)
         z = np.clip(z, -_DECIDED, _DECIDED)
         density, chance = np.exp(-z * z / 2) / np.sqrt(2 * np.pi), ndtr(z)
+        is_open = (np.abs(z) < _DECIDED) & (spread > 0)
+        unit = contrast / np.where(is_open, spread, np.inf)[state]
+        skewness = np.add.reduceat(unit**3 * third_cumulant, starts)
+        correction = _edgeworth_gain(z, skewness, density) * (rank < counts)
         density[rank >= counts] = chance[rank >= counts] = 0
         gain = density + z * chance
         unexplained = np.maximum(chance + z * gain - gain**2 - chance**2, 0) * variance
-        level = level + spread * density + lead * chance
+        level = level + spread * (density + correction) + lead * chance
         rest = (1 - chance) ** 2 * rest + unexplained
         weights = weights + chance[state] * contrast
         with_maximum = with_maximum + chance[state] * with_lead
     return Maxima(level, weights, rest)
+
+
+def _edgeworth_gain(z: Array, skewness: Array, density: Array) -> Array:
+    """Return what skewness adds to E(z + X)⁺ for a standardised X."""
+    # The series can leave the range that Jensen's inequality and the variance allow.
+    normal = density - np.abs(z) * ndtr(-np.abs(z))
+    skewed = normal - density * skewness * z / 6
+    return np.clip(skewed, 0, (np.hypot(1, z) - np.abs(z)) / 2) - normal

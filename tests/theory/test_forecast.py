@@ -32,6 +32,11 @@ def test_the_closure_tends_to_the_leading_term(name, order):
     assert scaled == pytest.approx(sa.analyze(model).bias_coefficient, rel=1e-3)
 
 
+def test_the_closure_on_the_papers_tied_mdp():
+    forecasts = [sa.forecast_bias(sa.example("tied-mdp"), a)[0] for a in (0.05, 0.1, 0.2, 0.4)]
+    assert forecasts == pytest.approx([0.11207, 0.16328, 0.23818, 0.34549], rel=0.05)
+
+
 def test_the_closure_meets_its_accuracy_on_random_mdps():
     stepsizes, errors = [0.05, 0.1, 0.2, 0.3], []
     for seed in range(100, 108):
@@ -56,6 +61,20 @@ def test_the_closure_scales_with_the_rewards(seed, scale):
     scaled = sa.MDP.from_outcomes(*outcomes, scale * mdp.reward, mdp.discount)
     bias, scaled_bias = (sa.forecast_bias(sa.QLearning(m), 0.2) for m in (mdp, scaled))
     np.testing.assert_allclose(scaled_bias / scale, bias, atol=1e-4 * np.abs(bias).max())
+
+
+def test_gaussian_noise_with_a_rough_operator():
+    operator = "x/2 + x^2/10 + w*(1 + abs(x)/2)"
+    model = sa.SymbolicSA([operator], ["x"], sa.Gaussian([[1.0]]), symbols=["w"])
+    assert sa.forecast_bias(model, 0.01) == pytest.approx(0.002)
+    assert sa.advise(model, steps=10**8, start=1).predicted_rmse == pytest.approx(2e-4, rel=0.05)
+
+
+def test_skewed_targets_need_the_edgeworth_term():
+    model = sa.load("gymnasium:FrozenLake-v1", discount=0.99)
+    truth = measure_bias(model, [0.1], steps=10**6, rng=0).value[0]
+    # Without it the error is 16%.
+    assert np.linalg.norm(sa.forecast_bias(model, 0.1) - truth) < 0.13 * np.linalg.norm(truth)
 
 
 def test_no_noise_means_no_bias_and_overshooting_is_refused():
