@@ -155,7 +155,7 @@ class Analysis(Result):
         if model.dimension > _LARGEST_DENSE_PRINTED:
             names += ["noise_covariance", "covariance"][: 2 if self.bias_order == 1 else 1]
         if self.bias_order == 1:
-            is_costly = len(model.states) > _MOST_STATES_PRINTED and model.noise_variances.any()
+            is_costly = len(model.states) > _MOST_STATES_PRINTED and any(model.noise_variances)
         else:
             is_large = model.dimension > _LARGEST_DENSE_PRINTED
             is_costly = is_large and duplicate_action_mean(model) is None

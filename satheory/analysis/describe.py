@@ -10,6 +10,7 @@ import numpy as np
 from satheory.analysis.limit_sde import MAX_DIMENSION
 from satheory.core.arrays import Array
 from satheory.display.result import MOST_ROWS, Estimate, Summary, Table
+from satheory.models.linear import TwoTimescaleSA
 from satheory.models.nonlinear.callable_model import CallableSA
 from satheory.models.q_learning import QLearning
 from satheory.theory.ties import shortened
@@ -42,7 +43,7 @@ def describe(analysis: Analysis) -> Summary:
     if (constants := analysis.timescales) is not None:
         for name, matrix in ("Δ", constants.delta), ("Q_x", constants.Q_x), ("Q_y", constants.Q_y):
             facts[name] = _matrix(matrix)
-        if analysis.stepsize is not None:
+        if analysis.stepsize is not None and isinstance(model, TwoTimescaleSA):
             ratios = assumption_4_ratios(model, analysis.stepsize).items()
             facts["should be small"] = ", ".join(f"{name} = {size:.3g}" for name, size in ratios)
     tables, notes = [_coordinates(analysis)], list[str]()

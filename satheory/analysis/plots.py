@@ -42,7 +42,7 @@ def plot_bias(ax: Axes | None, model: Model, bias: Array, error: Array, label: s
         terms = ["b₁ (times α)", "b₂ (times β)"] if bias.ndim == 2 else [""]
         rows = zip(terms, np.atleast_2d(bias), np.atleast_2d(error), strict=True)
         series = [(term, everything, values, errors) for term, values, errors in rows]
-    width, handles = 0.8 / len(series), []
+    width, handles = 0.8 / len(series), list[Any]()
     for index, (_, x, values, errors) in enumerate(series):
         if len(names) <= _MOST_TICKS:
             shifted = x + (index + 0.5) * width - 0.4

@@ -9,7 +9,7 @@ from satheory.checks.check import Check
 from satheory.checks.limit import check_limit
 from satheory.simulation.bias_estimate import BiasEstimate
 
-_DOUBT = 0.2
+_DOUBT = 0.1
 
 
 def check_scaled_bias(
@@ -18,7 +18,7 @@ def check_scaled_bias(
     """Check that bias/√α → ``coefficient``; the options are those of `check_limit`.
 
     At a kink only a remainder o(√α) is proved, and it need not be a power series in √α. So a
-    fifth of the way that the last two rungs extrapolate counts as error.
+    tenth of the way that the last two rungs extrapolate counts as a standard error.
     """
     root = np.sqrt(bias.stepsizes)[:, None]
     scaled, (last, before) = bias.value / root, np.argsort(bias.stepsizes)[:2]
@@ -29,6 +29,7 @@ def check_scaled_bias(
         coefficient,
         standard_errors=bias.standard_error / root,
         limit_error=np.hypot(limit_error, _DOUBT * way),
+        labels=bias.labels,
         name="bias / √α",
         **options,
     )

@@ -66,7 +66,7 @@ class Ties(Result):
         response, error = self._responses
         best = self._best_pair
         apart = np.abs(response - response[:, best]) > error + error[:, best]
-        return states[(noisy | self._any_optimal(apart.any(axis=0)))[states]]
+        return states[(noisy | self._any_optimal(apart.max(axis=0)))[states]]
 
     @property
     def are_noiseless(self) -> bool:
@@ -75,7 +75,7 @@ class Ties(Result):
         if self.fluctuating_states.size:
             return False
         response, error = self._responses
-        return not self._any_optimal((response > error).any(axis=0))[states].any()
+        return not self._any_optimal((response > error).max(axis=0))[states].any()
 
     @property
     def smallest_gap(self) -> float:

@@ -54,7 +54,7 @@ class BlockSums:
             raise OutsideTheoryError("h is constant, so every block sum is zero")
         if len(values) <= 3:
             # The triangular factor keeps all distances, in as few coordinates as they need.
-            basis = np.linalg.qr((values[1:] - values[0]).T, mode="r").T
+            basis = np.linalg.qr((values[1:] - values[0]).T).R.T
             codes = np.eye(len(values), dtype=np.int64)[kind.ravel(), 1:]
             whole = cls(noise, codes, basis, "h itself")
             if len(values) == 2 or whole._fits_plane():

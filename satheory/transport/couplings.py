@@ -121,9 +121,7 @@ def _solve(a: Array, b: Array, cost: Array) -> tuple[Array, Array]:
     return plan, scale * log["u"]
 
 
-def _follow(
-    plan: sparse.csr_array, rows: Indices, rng: np.random.Generator
-) -> Indices:
+def _follow(plan: sparse.csr_array, rows: Indices, rng: np.random.Generator) -> Indices:
     """Draw a column for each row, in proportion to the plan's mass."""
     cumulative = np.append(0.0, plan.data.cumsum())
     target = rng.uniform(cumulative[plan.indptr[rows]], cumulative[plan.indptr[rows + 1]])

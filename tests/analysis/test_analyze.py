@@ -122,7 +122,7 @@ def test_bad_stepsizes_are_refused():
 
 @pytest.mark.parametrize("copies", [1, 2])
 def test_printing_a_large_mdp_builds_nothing_dense(copies):
-    mdp = sparse_mdp(0, 1500, 4 // copies, branching=3)
+    mdp = sparse_mdp(0, 2500, 4 // copies, branching=3)
     columns = [np.tile(c, copies) for c in (mdp.state, mdp.next_state, mdp.probability, mdp.reward)]
     actions = np.concatenate([mdp.action + k * mdp.n_actions for k in range(copies)])
     model = sa.QLearning(sa.MDP.from_outcomes(columns[0], actions, *columns[1:], 0.9))

@@ -47,7 +47,14 @@ def limit_law(model: Model, lab: Lab, *, noise_factor: float = 1.0) -> Checks:
     (y,) = lab.steady_state([model.tangent()], steps, draws=max(120_000 // model.dimension, 4000))
     value, error = mean_with_error(y.mean(axis=2))
     yield check_limit(
-        steps, value, mean, standard_errors=error, approach=1, name="Euler's mean", **options
+        steps,
+        value,
+        mean,
+        standard_errors=error,
+        approach=1,
+        name="Euler's mean",
+        labels=model.labels,
+        **options,
     )
     value, error = mean_with_error(((y - value[:, None, None]) ** 2).mean(axis=2))
     yield check_limit(
@@ -59,6 +66,7 @@ def limit_law(model: Model, lab: Lab, *, noise_factor: float = 1.0) -> Checks:
         approach=1,
         resolution=0.15,
         name="Euler's variance",
+        labels=model.labels,
     )
 
     bias = lab.measure_bias(model, lab.stepsizes(model, rungs=4) / 4, steps=10**7)

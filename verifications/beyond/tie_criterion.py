@@ -54,7 +54,7 @@ def tie_criterion(model: Model, lab: Lab, *, inverted: bool = False) -> Checks:
     fluctuates = ties(model).bias_order == 0.5
     lab.note(f"{'Some' if fluctuates else 'No'} tied difference has positive variance.")
 
-    bias = lab.measure_bias(model, lab.stepsizes(model, rungs=4) / 4, steps=10**7)
+    bias = lab.measure_bias(model, lab.stepsizes(model, rungs=4) / 16, steps=10**7)
     law = sa.limit_law(model, rng=lab.rng)
     spread = law.covariance.diagonal().max() ** 0.5
     if fluctuates == inverted:
