@@ -5,8 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import satheory as sa
-from satheory.claims import Gap, Iterates, Lab, Scheme, check_forgetting, check_sweeps
+from satheory.claims import Lab
+from satheory.claims.two_timescale.averages import Scheme
 from satheory.claims.two_timescale.corner import largest_pair
+from satheory.claims.two_timescale.forgetting import Gap, check_forgetting
+from satheory.claims.two_timescale.iterates import Iterates
+from satheory.claims.two_timescale.sweeps import check_sweeps
 from satheory.models.examples import random_two_timescale
 
 CORNER = np.array([0.01, 0.1])

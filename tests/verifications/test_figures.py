@@ -5,7 +5,8 @@ import re
 import pytest
 
 import satheory as sa
-from satheory.claims import Iterates, check_panel_limits
+from satheory.claims.two_timescale.iterates import Iterates
+from satheory.claims.two_timescale.panels import check_panel_limits
 
 RANDOM = "two-timescale-random"
 SHORT = {"steps": 300_000, "budget": 1}

@@ -20,11 +20,9 @@ from satheory.claims import (
     check_at_most,
     check_nonzero,
     claim,
-    error_chart,
-    mean_curve,
     mean_with_error,
-    ratio_of_means,
 )
+from satheory.claims.error_curves import error_chart, mean_curve, ratio_of_means
 
 STEPS, CLOUD = 300_000, 5_000
 TIMES = np.union1d(np.geomspace(1, STEPS - CLOUD, 40).round(), [10_000, STEPS // 10])

@@ -10,7 +10,8 @@ halving the final error, at every stepsize.
 
 import math
 
-from satheory.claims import Checks, Lab, Model, RingExperiment, check_at_most, claim
+from satheory.claims import Checks, Lab, Model, check_at_most, claim
+from satheory.claims.error_curves import RingExperiment
 
 LINEAR, SQUARE_ROOT = (2, -1), (2 + math.sqrt(2), -1 - math.sqrt(2))
 

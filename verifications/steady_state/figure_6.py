@@ -10,7 +10,8 @@ and "limited" as lowering it by less than that, at every stepsize.
 
 import math
 
-from satheory.claims import Checks, Lab, Model, RingExperiment, check_at_least, check_at_most, claim
+from satheory.claims import Checks, Lab, Model, check_at_least, check_at_most, claim
+from satheory.claims.error_curves import RingExperiment
 
 ROOT = math.sqrt(2)
 LINEAR, SQUARE_ROOT = (2, -1), (2 + ROOT, -1 - ROOT)

@@ -11,17 +11,14 @@ is the lag of $y$ behind a moving $y^*(x)$, and it cannot be dropped.
 
 import numpy as np
 
-from satheory.claims import (
-    Checks,
+from satheory.claims import Checks, Lab, Model, claim
+from satheory.claims.two_timescale.forgetting import (
     Gap,
-    Iterates,
-    Lab,
-    Model,
     check_forgetting,
     check_gap_against_simulation,
-    check_sweeps,
-    claim,
 )
+from satheory.claims.two_timescale.iterates import Iterates
+from satheory.claims.two_timescale.sweeps import check_sweeps
 
 
 @claim(instances=["two-timescale-2x2", "two-timescale-random"], evidence="exact")

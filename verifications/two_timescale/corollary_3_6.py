@@ -7,7 +7,9 @@ The form checked is the one that the paper's prose gives, without logarithms, on
 in Theorem 3.5, the fast iterate's $1/n$ may carry a factor $1 + \beta^2/\alpha$.
 """
 
-from satheory.claims import Checks, Iterates, Lab, Model, Scheme, check_averages, claim
+from satheory.claims import Checks, Lab, Model, claim
+from satheory.claims.two_timescale.averages import Scheme, check_averages
+from satheory.claims.two_timescale.iterates import Iterates
 
 
 @claim(instances=["two-timescale-2x2", "two-timescale-random"], evidence="exact")

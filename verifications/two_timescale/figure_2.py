@@ -10,17 +10,10 @@ variance over $\beta$ must lose its dependence on either stepsize.
 
 from functools import partial
 
-from satheory.claims import (
-    Checks,
-    Iterates,
-    Lab,
-    Model,
-    check_panel_limits,
-    check_panels,
-    claim,
-    panel_statements,
-    survey,
-)
+from satheory.claims import Checks, Lab, Model, claim
+from satheory.claims.two_timescale.iterates import Iterates
+from satheory.claims.two_timescale.panels import check_panel_limits, check_panels, panel_statements
+from satheory.claims.two_timescale.survey import survey
 
 
 @claim(instances=["two-timescale-random"], evidence="exact, and simulated", takes_model=False)

@@ -10,20 +10,11 @@ That limit is checked on a random instance of the paper's shape.
 
 import numpy as np
 
-from satheory.claims import (
-    Checks,
-    Entry,
-    Iterates,
-    Lab,
-    Model,
-    Scheme,
-    check_floors,
-    check_limit,
-    claim,
-    long_run_chart,
-    smooth_bias,
-    survey,
-)
+from satheory.claims import Checks, Lab, Model, check_limit, claim, smooth_bias
+from satheory.claims.two_timescale.averages import Scheme
+from satheory.claims.two_timescale.comparison import Entry, check_floors, long_run_chart
+from satheory.claims.two_timescale.iterates import Iterates
+from satheory.claims.two_timescale.survey import survey
 
 PAIRS = np.array([(0.0003, beta) for beta in (0.01, 0.02, 0.04, 0.08)])
 # So small that αb₁ outweighs the β² term, which at the paper's stepsizes is the larger.

@@ -10,7 +10,10 @@ from functools import partial
 
 import numpy as np
 
-from satheory.claims import Checks, Iterates, Lab, Model, Scheme, check_sweeps, claim, smooth_bias
+from satheory.claims import Checks, Lab, Model, claim, smooth_bias
+from satheory.claims.two_timescale.averages import Scheme
+from satheory.claims.two_timescale.iterates import Iterates
+from satheory.claims.two_timescale.sweeps import check_sweeps
 
 
 @claim(instances=["two-timescale-2x2", "two-timescale-random"], evidence="exact")

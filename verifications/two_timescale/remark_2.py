@@ -10,7 +10,10 @@ measured and reported without a verdict.
 
 from functools import partial
 
-from satheory.claims import Checks, Iterates, Lab, Model, Scheme, check_sweeps, claim
+from satheory.claims import Checks, Lab, Model, claim
+from satheory.claims.two_timescale.averages import Scheme
+from satheory.claims.two_timescale.iterates import Iterates
+from satheory.claims.two_timescale.sweeps import check_sweeps
 
 
 @claim(instances=["two-timescale-2x2", "two-timescale-random"], evidence="exact")

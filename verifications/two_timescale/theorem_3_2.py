@@ -11,15 +11,9 @@ is checked with the other noise switched off. Corollary 3.4 checks how the start
 
 from functools import partial
 
-from satheory.claims import (
-    Checks,
-    Iterates,
-    Lab,
-    Model,
-    check_against_simulation,
-    check_sweeps,
-    claim,
-)
+from satheory.claims import Checks, Lab, Model, claim
+from satheory.claims.two_timescale.iterates import Iterates, check_against_simulation
+from satheory.claims.two_timescale.sweeps import check_sweeps
 
 # The exponents (i, j) of the terms αⁱβʲ, for each iterate and each source of noise.
 BOUNDS = {

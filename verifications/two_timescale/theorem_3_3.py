@@ -13,18 +13,10 @@ from functools import partial
 
 import numpy as np
 
-from satheory.claims import (
-    Checks,
-    Gap,
-    Iterates,
-    Lab,
-    Model,
-    check_against_simulation,
-    check_forgetting,
-    check_sweeps,
-    claim,
-    smooth_bias,
-)
+from satheory.claims import Checks, Lab, Model, claim, smooth_bias
+from satheory.claims.two_timescale.forgetting import Gap, check_forgetting
+from satheory.claims.two_timescale.iterates import Iterates, check_against_simulation
+from satheory.claims.two_timescale.sweeps import check_sweeps
 
 
 @claim(instances=["two-timescale-2x2", "two-timescale-random"], evidence="exact")

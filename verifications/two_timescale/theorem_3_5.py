@@ -8,7 +8,9 @@ the squared bias and the variance. Whether $\beta^2/\alpha$ is needed is the sub
 beyond/fast-average.
 """
 
-from satheory.claims import Checks, Iterates, Lab, Model, Scheme, check_averages, claim
+from satheory.claims import Checks, Lab, Model, claim
+from satheory.claims.two_timescale.averages import Scheme, check_averages
+from satheory.claims.two_timescale.iterates import Iterates
 
 
 @claim(instances=["two-timescale-2x2", "two-timescale-random"], evidence="exact")
