@@ -41,3 +41,5 @@ from .theory.subdifferentials import superdifferential as superdifferential
 from .theory.transient import transient_moments as transient_moments
 from .theory.w2_constant import w2_constant as w2_constant
 from .transport.wasserstein import wasserstein2 as wasserstein2
+
+__version__: str
