@@ -30,7 +30,7 @@ _WHOLE_ORDERS = ((1.0,), (1.0, 2.0))
 # Between a tie and a wide gap, the bias passes through other apparent orders.
 _ANY_ORDERS = ((1.0,), (0.5,), (0.75,), (1.5,), (2.0,), (1.0, 2.0), (0.5, 1.0))
 _PILOT_STEPS = 5e7
-_PILOT_NUMBERS = 5e4
+_PILOT_NUMBERS = 8.5e5
 _INTERPRETED_COST = 1000
 _MOST_REPLICAS = 2000
 
@@ -68,7 +68,7 @@ def advise(model: Model, *, steps: int, start: Any = 0, rng: Seed = 0) -> Advice
     job = _Job(model, steps, burn_ins.astype(np.int64), origin)
     if is_linear(model):
         return job.by_exact_moments()
-    return job.by_pilot(np.random.default_rng(rng)) if job.replicas else job.by_forecast()
+    return job.by_pilot(np.random.default_rng(rng)) if job.replicas(1) else job.by_forecast()
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +78,8 @@ class _Job:
     burn_ins: Indices
     start: Array
 
-    @property
-    def replicas(self) -> int:
-        """The size of the pilot, or 0 if one that resolves the RMSE would take too long."""
+    def replicas(self, records: int) -> int:
+        """Return the size of a pilot, or 0 if one that resolves the RMSE would take too long."""
         d = self.model.dimension
         cost, fewest = 1 + d / 4, 200
         if isinstance(self.model, QLearning):
@@ -91,7 +90,8 @@ class _Job:
         affordable = _PILOT_STEPS / (cost * self.steps)
         if affordable < fewest:
             return 0
-        return max(fewest, int(min(affordable / 2, _MOST_REPLICAS, _PILOT_NUMBERS / d)) // 8 * 8)
+        most = min(affordable / 2, _MOST_REPLICAS, _PILOT_NUMBERS / (d * records))
+        return max(fewest, int(most) // 8 * 8)
 
     def by_exact_moments(self) -> Advice:
         rough = ExactErrors(self.model, self.steps, self.burn_ins, self.start, rough=True)
@@ -122,7 +122,8 @@ class _Job:
 
     def by_pilot(self, rng: np.random.Generator) -> Advice:
         seed, fresh = rng.integers(2**63, size=2).tolist()
-        pilot = PilotErrors(self.model, self.steps, self.burn_ins, self.start, self.replicas, seed)
+        replicas = self.replicas(len(self.burn_ins))
+        pilot = PilotErrors(self.model, self.steps, self.burn_ins, self.start, replicas, seed)
         top = self._nonlinear_top()
         while True:
             search = self._search(pilot, top)
@@ -130,7 +131,12 @@ class _Job:
             # The pilot's own estimate flatters the plan that was chosen for it.
             burn_ins = _burn_ins(plain, best)
             final = PilotErrors(
-                self.model, self.steps, burn_ins, self.start, 3 * self.replicas, fresh
+                self.model,
+                self.steps,
+                burn_ins,
+                self.start,
+                3 * self.replicas(len(burn_ins) + 2),
+                fresh,
             )
             try:
                 return self._advice(search, plain, best, final, PILOT)

@@ -63,7 +63,7 @@ class Plan:
     def weights(self) -> Array:
         """The weights of `extrapolation`, without the second that importing sympy takes."""
         rows = self._ratios ** np.array([0, *self.cancel])[:, None]
-        return np.linalg.inv(rows)[:, 0].astype(float)
+        return np.asarray(np.linalg.inv(rows)[:, 0], dtype=np.float64)
 
     @property
     def _ratios(self) -> Array:

@@ -22,6 +22,8 @@ def forecast_bias(model: Model, stepsize: Any) -> Array:
       The error is O(α²).
     - Q-learning: a Gaussian closure, which sees near ties as well as ties. On random MDPs its
       median error in norm is a few percent, where the leading term αc is about 100% wrong.
+      It overshoots where rewards are rare and the horizon long: by a third on FrozenLake with
+      discount 0.99 at α = 0.2.
     - Other kinked models: √α times a Gaussian closure of the limit law's mean, which leaves out
       the terms of order α.
 
