@@ -63,11 +63,11 @@ class Plan:
     def weights(self) -> Array:
         """The weights of `extrapolation`, without the second that importing sympy takes."""
         rows = self._ratios ** np.array([0, *self.cancel])[:, None]
-        return np.asarray(np.linalg.inv(rows)[:, 0], dtype=np.float64)
+        return np.linalg.inv(rows)[:, 0]
 
     @property
     def _ratios(self) -> Array:
-        return 2.0 ** np.arange(len(self.cancel) + 1)
+        return np.exp2(np.arange(len(self.cancel) + 1, dtype=np.float64))
 
 
 @dataclass(frozen=True, eq=False)
