@@ -13,6 +13,7 @@ from satheory.analysis.gaussian_fit import GaussianFit, fit_gaussian
 from satheory.analysis.kinked_drift import SCRAMBLINGS, kinked_drift
 from satheory.analysis.limit_paths import Correction, GaussianPaths, Step
 from satheory.core.arrays import Array
+from satheory.core.errors import OutOfReachError
 from satheory.core.progress import report_progress
 from satheory.models.base import Model
 from satheory.theory.lyapunov import solve_lyapunov
@@ -37,7 +38,7 @@ class LimitSDE:
     def fit(self) -> GaussianFit:
         """The Gaussian process that the SDE is simulated against."""
         if self._dimension > MAX_DIMENSION:
-            raise ValueError(
+            raise OutOfReachError(
                 f"the limit SDE is simulated for at most {MAX_DIMENSION:,} coordinates, and this "
                 f"model has {self._dimension:,}; measure the bias with estimate_bias instead"
             )
@@ -211,7 +212,7 @@ class LimitSDE:
 
     def _require_affordable(self, seconds: float) -> None:
         if seconds > _LONGEST_SECONDS:
-            raise ValueError(
+            raise OutOfReachError(
                 f"the limit SDE needs {self._settling_steps:,} steps to settle, so this would take "
                 f"about {seconds / 3600:.2g} hours; ask for fewer draws, or for the mean alone"
             )

@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
+from numpy.linalg import LinAlgError
+
 from satheory.checks.check import Check
 from satheory.checks.comparison import check_fact
 from satheory.checks.verdict import Verdict, overall
 from satheory.claims.endings import NotApplicable, OverBudget, Undecided
 from satheory.claims.lab import DEEPENING, Lab
-from satheory.core.errors import DivergenceError, OutsideTheoryError
+from satheory.core.errors import DivergenceError, OutOfReachError, OutsideTheoryError
 
 MOST_ATTEMPTS = 4
 """Whatever the budget: the thresholds of the checks allow for this many looks."""
@@ -100,7 +102,7 @@ def _attempt(
         outcome.checks.clear()
         found.clear()
         outcome.ending, outcome.reason = Verdict.NOT_APPLICABLE, str(error)
-    except Undecided as error:
+    except (Undecided, OutOfReachError, LinAlgError) as error:
         outcome.ending, outcome.reason = Verdict.INCONCLUSIVE, str(error)
     except DivergenceError as error:
         if not lab.chose_stepsizes:

@@ -7,3 +7,7 @@ class OutsideTheoryError(ValueError):
 
 class DivergenceError(ValueError):
     """The recursion has no steady state at this stepsize."""
+
+
+class OutOfReachError(ValueError):
+    """The question is sound, but past a stated limit of size or time."""

@@ -11,7 +11,7 @@ import scipy.linalg
 from scipy import sparse
 
 from satheory.core.arrays import Array, Sparse, as_array, frozen, require_shape
-from satheory.core.errors import OutsideTheoryError
+from satheory.core.errors import OutOfReachError, OutsideTheoryError
 from satheory.core.linalg import hurwitz_spectrum
 from satheory.models.fields import AffineField
 from satheory.models.linear import LinearSA, TwoTimescaleSA
@@ -253,7 +253,7 @@ def _outer(left: Sparse, right: Sparse) -> Array:
 
 def _require_table(outcomes: int, dimension: int) -> None:
     if outcomes * dimension**2 > LARGEST_TABLE:
-        raise ValueError(
+        raise OutOfReachError(
             f"a matrix of order {dimension:,} for each of {outcomes:,} outcomes is past the limit "
             f"of {LARGEST_TABLE:.0e} numbers; use fewer features"
         )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from satheory.core.arrays import Array, Seed, as_array, as_count, as_positive, require_shape
-from satheory.core.errors import DivergenceError
+from satheory.core.errors import DivergenceError, OutOfReachError
 from satheory.models.base import Model
 from satheory.models.linear import LinearSA
 from satheory.models.q_learning import QLearning
@@ -76,7 +76,7 @@ def estimate_bias(
         needed = seconds * missing / (study.burn_in + length)
         # A brief stage is timed too roughly to refuse anything but the hopeless.
         if needed > time_limit * (1 if seconds > 0.25 else 30):
-            raise ValueError(
+            raise OutOfReachError(
                 f"a tolerance of {tolerance:g} is out of reach: it needs about "
                 f"{missing * REPLICAS:.1e} steps, or {_duration(needed)}, against a time_limit of "
                 f"{_duration(time_limit)}. The standard error so far is "
@@ -153,7 +153,7 @@ class _Study:
                 least * _FASTEST_STEP_SECONDS / (REPLICAS if self._executor else thread_count())
             )
             if seconds > time_limit:
-                raise ValueError(
+                raise OutOfReachError(
                     f"the steady state is out of reach: the smallest stepsize relaxes in "
                     f"{relaxation << doubling:.1e} steps, so any estimate needs {least:.1e} steps, "
                     f"or at least {_duration(seconds)}"
@@ -206,7 +206,7 @@ class _Study:
         """Return the steps of each replica that should meet ``tolerance``, with a margin."""
         spread, unseen, rounding = self._errors()
         if rounding.max() > 0.9 * tolerance:
-            raise ValueError(
+            raise OutOfReachError(
                 f"a tolerance of {tolerance:g} is out of reach at any cost: rounding error alone "
                 f"is {rounding.max():.2g}"
             )

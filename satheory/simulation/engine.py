@@ -9,7 +9,7 @@ import numpy as np
 from numba import config
 
 from satheory.core.arrays import Array, Indices
-from satheory.core.errors import DivergenceError
+from satheory.core.errors import DivergenceError, OutOfReachError
 from satheory.core.progress import report_progress
 from satheory.noise.finite import FiniteNoise
 from satheory.noise.gaussian import Gaussian
@@ -77,7 +77,7 @@ def run_programs(
 def require_room(stepsizes: int, replicas: int, stops: int, dimension: int) -> None:
     """Refuse a simulation whose records would take more than 8 GiB."""
     if (size := 2 * stepsizes * replicas * stops * dimension) > _LARGEST_OUTPUT:
-        raise ValueError(
+        raise OutOfReachError(
             f"the run would record {size * 8 / 2**30:,.1f} GiB, above the limit of 8; "
             "ask for fewer replicas, stepsizes or snapshots"
         )

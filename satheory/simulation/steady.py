@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from satheory.core.arrays import Array, Seed, as_count
+from satheory.core.errors import OutOfReachError
 from satheory.models.base import Model
 from satheory.noise.finite import FiniteNoise
 from satheory.simulation.simulate import MOST_STEPS, as_stepsizes, record
@@ -20,7 +21,9 @@ def relaxation_steps(model: Model, stepsize: Any) -> int:
     mixing = model.noise.mixing_time() if isinstance(model.noise, FiniteNoise) else 1
     # A periodic chain never mixes, but it starts stationary and the iterates still settle.
     steps = max(1 / model.decay_rate(stepsize), mixing if np.isfinite(mixing) else 1)
-    return as_count(np.ceil(steps), "the relaxation time at this stepsize", maximum=MOST_STEPS)
+    if not steps <= MOST_STEPS:
+        raise OutOfReachError(f"at stepsize {stepsize} the model relaxes in {steps:.1e} steps")
+    return int(np.ceil(steps))
 
 
 def sample_steady_state(

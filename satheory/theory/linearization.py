@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from satheory.core.arrays import Array, dense
-from satheory.core.errors import OutsideTheoryError
+from satheory.core.errors import OutOfReachError, OutsideTheoryError
 from satheory.models.additive import Additive
 from satheory.models.base import Model, require_model
 from satheory.models.fields import AffineField
@@ -24,7 +24,7 @@ _LARGEST_DIMENSION = 5000
 def require_size(entries: int, what: str) -> None:
     """Refuse a moment that would not fit in memory with its Krylov basis."""
     if entries > LARGEST_MOMENT:
-        raise ValueError(
+        raise OutOfReachError(
             f"{what} would hold {entries:.3g} numbers, and the limit is {LARGEST_MOMENT:.3g}; "
             "use the small-stepsize theory of analyze, or simulate"
         )
@@ -93,7 +93,7 @@ def q_learning_dynamics(model: LinearizedQLearning, *, offsets: Array | None = N
     """Return Q-learning with max q(s, ·) replaced by v*(s) + Σ weights·u + offsets[s]."""
     source, d = model.source, model.dimension
     if d > _LARGEST_DIMENSION:
-        raise ValueError(f"exact moments serve up to {_LARGEST_DIMENSION:,} pairs, not {d:,}")
+        raise OutOfReachError(f"exact moments serve up to {_LARGEST_DIMENSION:,} pairs, not {d:,}")
     flow, outcomes = Flow.of(model.noise)
     pair, following = source.pair[outcomes], model.noise.successor[outcomes]
     bootstrap, error = source.bootstrap[outcomes], source.td_error[outcomes]

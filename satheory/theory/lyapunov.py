@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 
 from satheory.core.arrays import Array, Sparse, as_array, require_shape
-from satheory.core.errors import OutsideTheoryError
+from satheory.core.errors import OutOfReachError, OutsideTheoryError
 from satheory.core.linalg import hurwitz_spectrum, symmetrized
 from satheory.models.additive import Additive
 from satheory.models.base import Model, require_model
@@ -93,7 +93,7 @@ def _separated_covariance(model: TwoTimescaleSA) -> Array:
 def _policy_covariance(model: QLearning, weights: Array) -> Array:
     """The pairs that the policy uses are autonomous, and every other pair only follows them."""
     if model.dimension > LARGEST_DIMENSION:
-        raise ValueError(
+        raise OutOfReachError(
             f"V is a dense matrix, computed for up to {LARGEST_DIMENSION:,} pairs; this MDP has "
             f"{model.dimension:,}"
         )

@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 
 from satheory.core.arrays import Array
-from satheory.core.errors import OutsideTheoryError
+from satheory.core.errors import OutOfReachError, OutsideTheoryError
 from satheory.core.linalg import symmetrized
 from satheory.models.base import Model, require_model
 from satheory.models.linear import LinearSA
@@ -91,7 +91,7 @@ def edgeworth(model: Model) -> Edgeworth:
             "the mean operator has a kink at θ*, so the limit is not Gaussian (Assumption 4 fails)"
         )
     if model.dimension > LARGEST_DIMENSION:
-        raise ValueError(
+        raise OutOfReachError(
             f"the third cumulant has d³ entries, computed up to d = {LARGEST_DIMENSION}; "
             f"this model has d = {model.dimension:,}"
         )

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from satheory.core.arrays import Array, Indices
+from satheory.core.errors import OutOfReachError
 
 MOST_POINTS = 50_000
 _MOST_DENSE_PAIRS = 400**2
@@ -27,7 +28,7 @@ _OPTIMAL = 1
 def between_clouds(x: Array, y: Array) -> float:
     """Return W₂² between the empirical laws of ``x[n, d]`` and ``y[m, d]``."""
     if max(len(x), len(y)) > MOST_POINTS:
-        raise ValueError(
+        raise OutOfReachError(
             f"exact transport takes {MOST_POINTS:,} points a side, not {max(len(x), len(y)):,}; "
             "use fewer, or the bounds in satheory.claims"
         )

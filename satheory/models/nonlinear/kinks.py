@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from satheory.core.arrays import Array, Sparse
-from satheory.core.errors import OutsideTheoryError
+from satheory.core.errors import OutOfReachError, OutsideTheoryError
 from satheory.models.nonlinear.derivatives import Gradient, gradients
 from satheory.models.nonlinear.extremes import DipFinder
 from satheory.models.nonlinear.homogeneous import HomogeneousMap, probe_directions
@@ -104,7 +104,9 @@ class _Atoms:
             if column == len(self.forms):
                 self.forms.append(forms)
             if column >= MAX_ATOMS:
-                raise ValueError(f"more than {MAX_ATOMS} different kinks meet at the fixed point")
+                raise OutOfReachError(
+                    f"more than {MAX_ATOMS} different kinks meet at the fixed point"
+                )
             result[self.dimension + column] = scale
         return result
 

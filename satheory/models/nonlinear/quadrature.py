@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial import hermite_e, legendre
 
 from satheory.core.arrays import Array, Indices
-from satheory.core.errors import OutsideTheoryError
+from satheory.core.errors import OutOfReachError, OutsideTheoryError
 
 TOLERANCE = 1e-9
 ACCURACY = 1e-8
@@ -36,7 +36,7 @@ def polynomial_rule(dimension: int, degree: int) -> Rule:
     if dimension == 0:
         return np.zeros((1, 0)), np.ones(1)
     if level > 100 or math.comb(2 * dimension + level, level) * dimension > MAX_NODES:
-        raise ValueError(
+        raise OutOfReachError(
             f"a polynomial of degree {degree} in {dimension} Gaussian variables is too large to "
             "integrate exactly; CustomSA estimates such means by sampling"
         )
@@ -70,7 +70,7 @@ def adaptive_rule(
     """
     dimension = planes.shape[1] - 1
     if dimension > MAX_HARD_DIRECTIONS:
-        raise ValueError(
+        raise OutOfReachError(
             f"a term depends nonlinearly on {dimension} independent combinations of the Gaussian "
             f"noise; means are computed for up to {MAX_HARD_DIRECTIONS}. CustomSA estimates them "
             "by sampling"
@@ -186,7 +186,7 @@ class _NestedIntegral:
     def evaluate(self, nodes: Array) -> Array:
         self.spent += len(nodes) * self.cost
         if self.spent > MAX_NODES:
-            raise ValueError(
+            raise OutOfReachError(
                 f"a mean over the Gaussian noise needs more than {MAX_NODES:,} nodes; CustomSA "
                 "estimates such means by sampling"
             )
