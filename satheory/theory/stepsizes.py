@@ -10,6 +10,7 @@ from satheory.models.base import Model
 from satheory.models.linear import LinearSA
 from satheory.models.q_learning import QLearning
 from satheory.noise.finite import FiniteNoise
+from satheory.theory.certificates import contraction_certificate
 from satheory.theory.linearization import dynamics_of
 from satheory.theory.lyapunov import limit_covariance
 from satheory.theory.stability import require_stable, stability_limit
@@ -61,6 +62,19 @@ def distant_start(model: Model, stepsize: float, *, deviations: float) -> Array:
             direction = slowest.real + slowest.imag
     distance = deviations * np.sqrt(stepsize * spread) or max(np.abs(model.fixed_point).max(), 1)
     return model.fixed_point + distance * direction / np.linalg.norm(direction)
+
+
+def guaranteed_rate(model: Model, stepsize: float) -> float:
+    """Return a rate at which the mean recursion forgets any start, or zero if none is certified.
+
+    Far from θ*, a nonlinear model can be much slower than its ``decay_rate``.
+    """
+    if isinstance(model, LinearSA):
+        return model.decay_rate(stepsize)
+    found = contraction_certificate(model)
+    if found.kappa is None or found.modulus is None:
+        return 0.0
+    return min(model.decay_rate(stepsize), stepsize * found.kappa * (1 - found.modulus))
 
 
 def speed_and_limit(model: Model) -> tuple[float, float]:

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from satheory.core.arrays import Array, Indices, dense
-from satheory.core.errors import OutsideTheoryError
+from satheory.core.errors import OutOfReachError, OutsideTheoryError
 from satheory.models.base import Model
 from satheory.noise.finite import FiniteNoise
 
@@ -41,8 +41,10 @@ class BlockSums:
             raise OutsideTheoryError(
                 "exact laws of block sums need noise with finitely many outcomes"
             )
+        if not abs(model.equilibrium_noise[noise.stationary > 0]).max():
+            raise OutsideTheoryError("h is zero, and so is every block sum")
         if noise.n_states > MAX_CHAIN_STATES:
-            raise OutsideTheoryError(
+            raise OutOfReachError(
                 f"exact laws of block sums are computed for at most {MAX_CHAIN_STATES} chain "
                 f"states, and this chain has {noise.n_states}"
             )
@@ -50,8 +52,6 @@ class BlockSums:
             raise OutsideTheoryError(f"the chain has period {noise.period}, so it never mixes")
         h = dense(model.equilibrium_noise)
         values, kind = np.unique(h, axis=0, return_inverse=True)
-        if not np.ptp(h[noise.stationary > 0], axis=0).any():
-            raise OutsideTheoryError("h is constant, so every block sum is zero")
         if len(values) <= 3:
             # The triangular factor keeps all distances, in as few coordinates as they need.
             basis = np.linalg.qr((values[1:] - values[0]).T).R.T

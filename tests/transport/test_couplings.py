@@ -68,5 +68,5 @@ def test_partners_are_gaussian_and_independent_of_the_past(name):
 def test_chains_out_of_reach_are_refused():
     with pytest.raises(ValueError, match="at most 64"):
         on_chain(random_chain(0, 65), np.arange(65))
-    with pytest.raises(ValueError, match="constant"):
+    with pytest.raises(ValueError, match="h is zero"):
         on_chain(random_chain(0, 2), [1, 1])

@@ -115,3 +115,18 @@ def badly_scaled():
 @pytest.mark.parametrize("claim", ["proposition-2", "theorem-1", "lemma-g.1"])
 def test_awkward_models_are_supported(claim, model):
     assert_supported(sa.verify(f"steady-state/{claim}", model, rng=0))
+
+
+@pytest.mark.parametrize("name", ["assumption-3", "lemma-a.3"])
+def test_a_model_that_is_slower_far_from_its_root_does_not_refute_a_true_rate(name):
+    chain = sa.MarkovChain.iid([0.5, 0.5])
+    operator = "0.95*(x - max(-1, min(1, x))) + w"
+    model = sa.SymbolicSA([operator], ["x"], chain, symbols=["w"], values=[[-1], [1]])
+    assert sa.verify(f"steady-state/{name}", model, rng=0).verdict == "supported"
+
+
+def test_a_model_past_a_size_limit_is_inconclusive():
+    chain = sa.MarkovChain(np.random.default_rng(0).dirichlet(np.ones(70), 70))
+    result = sa.verify("steady-state/lemma-a.5", sa.LinearSA(-np.ones(70), np.arange(70), chain))
+    assert result.verdict == "inconclusive"
+    assert "at most 64 chain states" in result.reason

@@ -35,7 +35,7 @@ def test_corollary_2_does_not_cover_a_median_whose_limit_is_centred():
 
 
 def test_proposition_4_holds_and_is_not_tight(verified, twin):
-    check = verified("steady-state/proposition-4").check("W2(A, Z)", "kinked-scalar")
+    check = verified("steady-state/proposition-4").check("W₂(A, Z)", "kinked-scalar")
     assert_order(check, 0.51)
     assert check.ladder.values[0] / np.sqrt(check.ladder.x[0]) == pytest.approx(1.07, rel=0.1)
     twin("steady-state/proposition-4", order=0.75)

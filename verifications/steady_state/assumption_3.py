@@ -6,7 +6,8 @@ $\alpha$.
 
 Two starts on the same data bound the distance between their laws from above, and laws that
 approach each other geometrically from any starts converge at that rate. One $c_2$, half of the
-drift's slowest rate, must serve at stepsizes that differ eightfold.
+mean operator's certified rate of contraction, must serve at stepsizes that differ eightfold.
+Without a certificate, the rate need only be positive.
 """
 
 import numpy as np
@@ -19,6 +20,7 @@ from satheory.claims import (
     claim,
     coupled_distance,
     distant_start,
+    guaranteed_rate,
     hypotheses,
 )
 
@@ -45,7 +47,7 @@ def assumption_3(model: Model, lab: Lab, *, share: float = 0.5) -> Checks:
         yield check_decay(
             times,
             distance,
-            share * rate,
+            share * guaranteed_rate(model, alpha),
             standard_errors=error,
             evidence="upper bound",
             name=f"W₂ between two starts, {name}",

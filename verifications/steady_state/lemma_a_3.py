@@ -4,7 +4,7 @@ Under Assumptions 1 and 2, for small $\alpha$ and large $t$,
 $E\|\theta_t - \theta^*\|^4 \leq c_0 e^{-c_1\alpha t} E\|\theta_0 - \theta^*\|^4 + c_0\alpha^2$.
 
 Each term is checked where it rules: the second in the steady state, and the first from a distant
-start, with $c_1$ the drift's slowest rate.
+start, with $c_1$ the mean operator's certified rate of contraction, or else any positive rate.
 """
 
 import numpy as np
@@ -17,6 +17,7 @@ from satheory.claims import (
     check_rate,
     claim,
     distant_start,
+    guaranteed_rate,
     hypotheses,
     mean_with_error,
 )
@@ -43,8 +44,9 @@ def lemma_a_3(model: Model, lab: Lab, *, order: float = 2, speed: float = 1) -> 
     fourth = np.sum((run.snapshots[0] - model.fixed_point) ** 2, axis=-1) ** 2
     path, error = mean_with_error(fourth, axis=0)
     far = path > 1e4 * value[-1]
+    claimed = speed * guaranteed_rate(model, alpha)
     name = "E‖θₜ − θ*‖⁴, from afar"
-    yield check_decay(times[far], path[far], speed * rate, standard_errors=error[far], name=name)
+    yield check_decay(times[far], path[far], claimed, standard_errors=error[far], name=name)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from satheory.claims import Checks, Lab, Model, check_coupling, claim, coupled_d
 @claim(instances=["cyclic-linear", "untied-mdp"], evidence="upper bound")
 def proposition_1(model: Model, lab: Lab, *, order: float = 0.5) -> Checks:
     hypotheses.steady_state(model)
+    hypotheses.noisy(model)
     stepsizes = lab.stepsizes(model, rungs=4, ratio=2.5, local=False)
     recursions = [model, model.with_additive_noise()]
     y, a = lab.steady_state(recursions, stepsizes, draws=coupled_draws(model))

@@ -14,6 +14,7 @@ from satheory.claims import Checks, Lab, Model, check_rate, claim, hypotheses, m
 def proposition_4(model: Model, lab: Lab, *, order: float = 0.25) -> Checks:
     hypotheses.steady_state(model)
     hypotheses.finite_noise(model)
+    hypotheses.noisy(model)
     stepsizes = lab.stepsizes(model, rungs=4, local=False)
     draws = max(600_000 // model.dimension**2, 4000)
     (a,) = lab.steady_state([model.with_additive_noise()], stepsizes, draws=draws)
@@ -25,7 +26,7 @@ def proposition_4(model: Model, lab: Lab, *, order: float = 0.25) -> Checks:
         order,
         standard_errors=error,
         evidence="estimate" if model.dimension == 1 else "lower bound",
-        name="W2(A, Z)",
+        name="W₂(A, Z)",
     )
 
 
