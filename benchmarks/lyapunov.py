@@ -30,6 +30,6 @@ def compare(states, actions):
 
 
 if __name__ == "__main__":
-    sizes = [(60, 3)] if "--small" in sys.argv else [(60, 3), (900, 2), (600, 3), (300, 6)]
+    sizes = [(60, 3)] if "--small" in sys.argv else [(60, 3), (900, 2), (300, 6)]
     header = ["states", "actions", "satheory (s)", "SciPy (s)", "ratio", "relative difference"]
     print_table(header, [compare(*size) for size in sizes])

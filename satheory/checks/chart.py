@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -15,14 +16,16 @@ from satheory.display.plots import axes_or_new, literal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LINE_STYLES = {"line": "-", "dashed": "--", "dotted": ":", "points": "none"}
+_LABEL_WIDTH = 42
+_LEAST_FACTOR, _LEAST_SHARE = 3, 1e-3
+_LINE_STYLES = {"line": "-", "dashed": "--", "dotted": ":", "star": "none", "points": "none"}
 
 
 @dataclass(frozen=True, init=False, eq=False)
 class Curve:
     """A labelled curve y(x), with an optional band from ``low`` to ``high``.
 
-    ``style`` is "line", "dashed", "dotted" or "points"; points show their band as error bars.
+    ``style`` is "line", "dashed", "dotted", "star" or "points", whose band shows as error bars.
     The label is plain text. Curves with the same ``colour``, a place in the colour cycle, match.
     """
 
@@ -58,9 +61,9 @@ class Curve:
 
     def draw(self, ax: Axes, colour: str) -> Any:
         """Draw the curve and its band, and return the legend's handle."""
-        marker = "o" if self.style == "points" else ""
+        marker, size = {"points": ("o", 4), "star": ("*", 14)}.get(self.style, ("", 0))
         (line,) = ax.plot(
-            self.x, self.y, linestyle=_LINE_STYLES[self.style], marker=marker, ms=4, color=colour
+            self.x, self.y, linestyle=_LINE_STYLES[self.style], marker=marker, ms=size, color=colour
         )
         if self.low is not None and self.high is not None:
             if self.style == "points":
@@ -109,7 +112,8 @@ class Chart:
             curve.draw(ax, f"C{index if curve.colour is None else curve.colour:d}")
             for index, curve in enumerate(self.curves)
         ]
-        ax.set(xlabel=literal(self.x_label), ylabel=literal(self.y_label), xscale=self.x_scale)
+        y_label = textwrap.fill(literal(self.y_label), _LABEL_WIDTH)
+        ax.set(xlabel=literal(self.x_label), ylabel=y_label, xscale=self.x_scale)
         if self.x_scale == "log":
             _label_short_log_axis(ax)
         heights = np.concatenate([[], *(curve.y for curve in self.curves)])
@@ -118,8 +122,21 @@ class Chart:
             ax.set_yscale("log")
             # A band that reaches zero would otherwise stretch the axis without end.
             ax.set_ylim(bottom=max(ax.get_ylim()[0], shown.min() / 5))
+        _keep_flat_curves_flat(ax)
         ax.legend(handles, [literal(curve.label) for curve in self.curves], fontsize="small")
         return ax
+
+
+def _keep_flat_curves_flat(ax: Axes) -> None:
+    """Autoscaling would blow a change in the last digits up into a trend."""
+    bottom, top = ax.get_ylim()
+    if ax.get_yscale() == "log":
+        margin = np.sqrt(max(_LEAST_FACTOR * bottom / top, 1))
+        ax.set_ylim(bottom / margin, top * margin)
+    else:
+        margin = max(_LEAST_SHARE * abs(top) - (top - bottom), 0) / 2
+        ax.set_ylim(bottom - margin, top + margin)
+        ax.yaxis.set_major_formatter("{x:z.6g}")
 
 
 def _label_short_log_axis(ax: Axes) -> None:

@@ -201,8 +201,8 @@ def _describe(fit: Exponent | None, ladder: Ladder) -> str:
             return "zero at every rung"
         return f"no order to fit; from {ladder.values[0]:.2g} to {ladder.values[-1]:.2g}"
     if not fit.settled:
-        return f"order near {fit.value:.2f}, still changing"
-    return f"order {fit.value:.3f}, in [{fit.low:.3f}, {fit.high:.3f}]"
+        return f"order near {fit.value:z.2f}, still changing"
+    return f"order {fit.value:z.3f}, in [{fit.low:z.3f}, {fit.high:z.3f}]"
 
 
 def _chart(
@@ -214,7 +214,7 @@ def _chart(
     constant: float | None,
     fit: Exponent | None,
 ) -> Chart:
-    label = f"{kind}: order {fit.value:.2f}" if fit else str(kind)
+    label = f"{kind}: order {fit.value:z.2f}" if fit else str(kind)
     curves = [measured_curve(label, ladder.x, ladder.values, ladder.standard_errors)]
     if constant:
         guide = constant * ladder.x**claimed

@@ -20,7 +20,7 @@ def test_w2_constant(verified, twin):
         ("curved-scalar", 1.865),
         ("levin", 4.288),
     ]:
-        assert_pinned(result.check("W2/√α", instance), constant)
+        assert_pinned(result.check("W₂/√α", instance), constant)
     # With 70% of the skew the constant would be 1.18.
     assert twin("beyond/w2-constant", "skewed-scalar", skew=0.7).checks[0].interval[0] > 1.3
 

@@ -46,13 +46,20 @@ def smooth_bias_coefficient(
         coefficient,
         standard_errors=bias.standard_error / stepsizes[:, None],
         approach=1,
+        labels=model.labels,
         name="simulated bias/α",
     )
     if isinstance(model, sa.LinearSA):
         tiny = stepsizes / 1e4
         exact = [stationary_bias(model, stepsize) / stepsize for stepsize in tiny]
         yield check_limit(
-            tiny, exact, coefficient, approach=1, resolution=1e-4, name="exact bias/α"
+            tiny,
+            exact,
+            coefficient,
+            approach=1,
+            resolution=1e-4,
+            labels=model.labels,
+            name="exact bias/α",
         )
 
 

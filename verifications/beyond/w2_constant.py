@@ -61,7 +61,7 @@ def w2_constant(model: Model, lab: Lab, *, skew: float = 1.0) -> Checks:
 
     if len(terms.variances) == 1 and model.dimension <= PROJECTED_AXES:
         distance, error = projection_bound(y, sa.Gaussian(limit_covariance(model)))
-        yield approaches(distance, error, terms.constant, "W2/√α")
+        yield approaches(distance, error, terms.constant, "W₂/√α")
         return
     axes = range(min(2, len(terms.variances)))
     measured = [
@@ -69,7 +69,7 @@ def w2_constant(model: Model, lab: Lab, *, skew: float = 1.0) -> Checks:
     ]
     distance, error = np.transpose(measured, (1, 2, 0))
     limits = [terms.along(i).constant for i in axes]
-    yield replace(approaches(distance, error, limits, "W2/√α along V's axes"), partial=True)
+    yield replace(approaches(distance, error, limits, "W₂/√α along V's axes"), partial=True)
 
 
 if __name__ == "__main__":

@@ -46,6 +46,7 @@ def equation_25(model: Model, lab: Lab, *, weights: tuple[float, ...] = UNIFIED)
             limit_error=abs(factor) * theory.bias_standard_error,
             approach=approach,
             scale=scale,
+            labels=model.labels,
             name=f"{name} bias / α^{p:g}",
         )
     yield check_rate(bases, values[2], p, standard_errors=errors[2], name="mismatched bias")

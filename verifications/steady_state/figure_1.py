@@ -43,7 +43,7 @@ def figure_1(
             Curve(labels[k], *clouds[k, 0, ::10][:, [i, j]].T, style="points", colour=k)
             for k in reversed(range(len(labels)))
         ]
-        star = Curve("q*", root[[i]], root[[j]], style="points", colour=len(labels))
+        star = Curve("q*", root[[i]], root[[j]], style="star", colour=len(labels))
         return Chart([*dots, star], x_label=model.labels[i], y_label=model.labels[j])
 
     spreads = np.sqrt(clouds.var(axis=2).sum(axis=-1))
