@@ -89,7 +89,7 @@ class QLearning(FieldModel):
 
     def expected(self, values: Array) -> Array:
         """Return the mean of ``values[outcome]`` given each pair."""
-        return np.bincount(self.pair, self.outcome_probability * values)
+        return np.asarray(np.bincount(self.pair, self.outcome_probability * values), dtype=float)
 
     @cached_property
     def backup(self) -> Sparse:

@@ -102,7 +102,7 @@ def _certified(norm: str, weights: Array, margin: float, kappa: float) -> Certif
 def _searches(jacobians: JacobianSet) -> Iterator[list[tuple[str, Array, float, float]]]:
     """Yield checked candidates in rounds: κ = 1 before a rescaling, and cvxpy last of each."""
     vertices = jacobians.vertices(norms.MOST_VERTICES)
-    middle = sum(jacobians.bounds) / 2
+    middle = np.mean(jacobians.bounds, axis=0)
     least = norms.least_rescaling(middle if vertices is None else vertices)
     if not np.isfinite(least):
         return

@@ -46,7 +46,8 @@ class JacobianSet:
 def jacobian_set(field: MeanField) -> JacobianSet | None:
     """Return the polytope, or None where intervals give no finite bound."""
     d = field.dimension
-    centre, terms = np.zeros((d, d)), {}
+    centre = np.zeros((d, d))
+    terms: dict[Any, Any] = {}
     for part, sample in zip(field.parts, field.samples, strict=True):
         slopes = SlopeBounds(part.tape, part.rule[0] if isinstance(part, FixedPart) else None, d)
         for position, shares in _multipliers(sample, d).items():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import sympy
@@ -45,7 +46,8 @@ class FormulaSA(NonlinearSA):
 
     @cached_property
     def _gaussian_terms(self) -> GaussianTerms:
-        return GaussianTerms(self.formulas, self.unknowns, self.noise_symbols, self.noise)
+        noise = cast(Gaussian, self.noise)
+        return GaussianTerms(self.formulas, self.unknowns, self.noise_symbols, noise)
 
     @cached_property
     def field(self) -> MeanField:

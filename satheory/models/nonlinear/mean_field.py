@@ -123,7 +123,9 @@ class MeanField:
                 values = sample.tape.stacked(seconds, (len(index), len(sample.weights)))
                 means = sample.weights @ values
                 is_rounding = np.abs(means) < 1e-13 * (np.abs(sample.weights) @ np.abs(values))
-                total[np.ix_(index, sample.coordinates)] += np.where(is_rounding, 0, means)
+                total[np.ix_(index, np.asarray(sample.coordinates))] += np.where(
+                    is_rounding, 0, means
+                )
         return total
 
     @cached_property

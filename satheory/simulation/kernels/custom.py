@@ -33,7 +33,7 @@ def _interpreted_call(write: Any, dimension: int, width: int) -> Any:
     @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_double))
     @np.errstate(all="ignore")
     def call(pointer: Any) -> int:
-        buffer = np.frombuffer(layout.from_address(ctypes.addressof(pointer.contents)))
+        buffer = np.frombuffer(memoryview(layout.from_address(ctypes.addressof(pointer.contents))))
         try:
             write(buffer[:dimension], buffer[2 * dimension :], buffer[dimension : 2 * dimension])
         except BaseException:  # nothing can be raised through compiled code

@@ -209,7 +209,9 @@ def spread(typing: Any, pointer: Any, count: Any, lanes: Any) -> Any:
         ]
         while len(parts) > 1:
             both = list(range(2 * parts[0].type.count))
-            parts = [_shuffled(builder, *parts[k : k + 2], both) for k in range(0, len(parts), 2)]
+            parts = [
+                _shuffled(builder, parts[k], parts[k + 1], both) for k in range(0, len(parts), 2)
+            ]
         return parts[0]
 
     return result(pointer, count, lanes), emit
