@@ -203,7 +203,7 @@ class _Study:
         return spread, unseen, np.abs(self._rows) @ self._controls.rounding
 
     def length_for(self, tolerance: float) -> float:
-        """Return the steps of each replica that should meet ``tolerance``, with a margin."""
+        """Return the steps of each replica that should just meet ``tolerance``."""
         spread, unseen, rounding = self._errors()
         if rounding.max() > 0.9 * tolerance:
             raise OutOfReachError(
@@ -212,7 +212,7 @@ class _Study:
             )
         room = tolerance**2 - rounding**2
         factor = (spread**2 + np.sqrt(spread**4 + 4 * room * unseen**2)) / (2 * room)
-        return 1.1 * self.length * float(factor.max())
+        return 1.01 * self.length * float(factor.max())
 
     def estimate(self) -> BiasEstimate:
         replicates = self._replicates()

@@ -15,7 +15,7 @@ from satheory.simulation.sampling import Streams
 from satheory.theory.moments import stationary_bias
 
 _NEVER_GREEDY = 1e200
-_RAMP_HEIGHT, _RAMP_SLOPE = 0.45, 0.33
+_RAMP_HEIGHT, _RAMP_SLOPE = 0.45, 0.4
 """A ramp that fits ∫e⁻ᵗ(P(x_t > 0) − ½)dt, for a standard Ornstein–Uhlenbeck lead x."""
 
 

@@ -75,16 +75,21 @@ def controlled_step(lanes: int, *, actions: int) -> Any:
             row = 3 * (first + a) + 1
             linear_target = multiply_add(alpha[row], theta[row], linear_target)
         row = 3 * pair
-        if weight and actions > 1:
-            other = rivals[pair * actions + 1]
-            rival = theta[3 * other] - gaps[other]
-            for a in range(2, actions):
-                other = rivals[pair * actions + a]
-                rival = maximum(rival, theta[3 * other] - gaps[other])
-            lead = alpha[row + 2] * (theta[row] - gaps[pair] - rival)
-            integrand = minimum(maximum(lead, -1.0), 1.0) - alpha[row + 3]
-            theta[row + 2] = multiply_add(integrand, noise, theta[row + 2])
-        move(theta, total, row, alpha[0], weight, multiply_add(discount, best, noise) - theta[row])
-        move(theta, total, row + 1, alpha[0], weight, linear_target - theta[row + 1])
+        u, w = theta[row], theta[row + 1]
+        error, linear_error = multiply_add(discount, best, noise) - u, linear_target - w
+        if weight:
+            # Only the mean of u − w is wanted, so the two share one running total.
+            total[row] = multiply_add(weight * alpha[0], error - linear_error, total[row])
+            if actions > 1:
+                other = rivals[pair * actions + 1]
+                rival = theta[3 * other] - gaps[other]
+                for a in range(2, actions):
+                    other = rivals[pair * actions + a]
+                    rival = maximum(rival, theta[3 * other] - gaps[other])
+                lead = alpha[row + 2] * (u - gaps[pair] - rival)
+                integrand = minimum(maximum(lead, -1.0), 1.0) - alpha[row + 3]
+                theta[row + 2] = multiply_add(integrand, noise, theta[row + 2])
+        theta[row] = multiply_add(alpha[0], error, u)
+        theta[row + 1] = multiply_add(alpha[0], linear_error, w)
 
     return step
