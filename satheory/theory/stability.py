@@ -1,7 +1,10 @@
 """The stepsize at which a moment of a linear recursion diverges."""
 
+from contextlib import suppress
+
 import numpy as np
 from scipy.optimize import brentq
+from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs
 
 from satheory.core.arrays import Array, as_positive
 from satheory.core.errors import DivergenceError
@@ -16,7 +19,7 @@ _LIMIT_ACCURACY = 1e-10
 _LARGEST_STEPSIZE = 1e100
 _SINGULAR = 1e13
 _PATIENCE = 30
-_CLEAR_GROWTH = 1.05
+_RADIUS_ACCURACY, _RESTARTS = 1e-12, 60
 
 
 def stability_limit(model: Model, *, moment: int = 2, ratio: float | None = None) -> float:
@@ -59,8 +62,6 @@ def require_stable(dynamics: Dynamics, gains: Array) -> None:
     if search.margin(scale) > 0:
         return
     limit = search.limit(1e-7)
-    if scale < limit and search.margin(scale, insist=True) > 0:
-        return
     given, name = f"{scale:g}", "the stepsize"
     if gains[0] != scale:
         given, name = f"({gains[0]:g}, {scale:g})", "β, at this ratio α/β,"
@@ -76,47 +77,23 @@ class _Search:
         self.dynamics, kept = dynamics.decoupled()
         self.direction, self.moment = direction[kept], moment
         self.margins: dict[float, float] = {}
-        self.suspected: set[float] = set()
-        self.patient_up_to = 0.0
 
-    def margin(self, scale: float, *, insist: bool = False) -> float:
-        """Return a number that is positive where the moment is finite, and zero at the limit.
-
-        Far past the limit the equation is indefinite and GMRES stalls. Unless told to insist, a
-        stalled solve whose moment is seen to grow counts as unstable, on suspicion.
-        """
-        insist = insist or scale <= self.patient_up_to
-        if scale in self.margins and not (insist and scale in self.suspected):
-            return self.margins[scale]
-        dynamics, gains = self.dynamics, scale * self.direction
-        if self.moment == 4:
-            dynamics, gains = _squared(dynamics, gains)
-        step = SecondMomentMap(dynamics, gains, gains)
-        self.suspected.discard(scale)
-        try:
-            self.margins[scale] = _margin(step, MOST_ITERATIONS if insist else _PATIENCE)
-        except np.linalg.LinAlgError:
-            if insist:
-                raise
-            if not _grows(step):
-                return self.margin(scale, insist=True)
-            self.suspected.add(scale)
-            self.margins[scale] = -min([*(m for m in self.margins.values() if m > 0), 1])
+    def margin(self, scale: float) -> float:
+        """Return a number that is positive where the moment is finite, and zero at the limit."""
+        if scale not in self.margins:
+            dynamics, gains = self.dynamics, scale * self.direction
+            if self.moment == 4:
+                dynamics, gains = _squared(dynamics, gains)
+            self.margins[scale] = _margin(SecondMomentMap(dynamics, gains, gains))
         return self.margins[scale]
 
     def limit(self, accuracy: float) -> float:
         """Return the least scale at which the margin vanishes."""
         low = self._stable_start()
         while low < _LARGEST_STEPSIZE:
-            if self.margin(2 * low) > 0:
-                low *= 2
-                continue
-            limit = float(brentq(self.margin, low, 2 * low, xtol=accuracy * low, maxiter=200))
-            above = min(s for s, margin in self.margins.items() if s > low and margin <= 0)
-            if above not in self.suspected:
-                return limit
-            # Suspicion is no evidence: search again, and solve in full up to there.
-            self.patient_up_to = 1.2 * above
+            if self.margin(2 * low) <= 0:
+                return float(brentq(self.margin, low, 2 * low, xtol=accuracy * low, maxiter=200))
+            low *= 2
         return np.inf
 
     def _stable_start(self) -> float:
@@ -136,7 +113,16 @@ class _Search:
         raise np.linalg.LinAlgError(f"no stable stepsize was found down to {scale:.2g}")
 
 
-def _margin(step: SecondMomentMap, iterations: int) -> float:
+def _margin(step: SecondMomentMap) -> float:
+    """At large stepsizes GMRES is slow, and there the spectral radius stands clear of the rest."""
+    with suppress(np.linalg.LinAlgError):
+        return _margin_by_solving(step, _PATIENCE)
+    with suppress(ArpackNoConvergence):
+        return 1 - _spectral_radius(step)
+    return _margin_by_solving(step, MOST_ITERATIONS)
+
+
+def _margin_by_solving(step: SecondMomentMap, iterations: int) -> float:
     """A positive map is stable exactly when a definite forcing gives a definite moment."""
     flow, units = step.flow, np.sqrt(step.units.diagonal())
     # Forcing each coordinate at its own rate keeps the slow ones from drowning the rest.
@@ -156,15 +142,17 @@ def _margin(step: SecondMomentMap, iterations: int) -> float:
     return 1 / size if stable else -1 / size
 
 
-def _grows(step: SecondMomentMap) -> bool:
-    """Whether the moment still grows clearly after some steps of the recursion itself."""
-    parts = step.flow.split(step.flow.shares(np.diag(step.units.diagonal())))
-    growths = []
-    for _ in range(2 * _PATIENCE):
-        parts += step(parts)
-        growths.append(np.trace(parts[step.flow.total_row] / step.units) + np.finfo(float).tiny)
-        parts /= growths[-1]
-    return bool(np.log(np.abs(growths[-12:])).mean() > np.log(_CLEAR_GROWTH))
+def _spectral_radius(step: SecondMomentMap) -> float:
+    """Arnoldi's method on the symmetric moments, in balanced units."""
+    start = step.flow.split(step.flow.shares(np.eye(len(step.units))))
+
+    def stepped(vector: Array) -> Array:
+        parts = symmetrized(vector.reshape(start.shape))
+        return (parts + step(parts * step.units) / step.units).ravel()
+
+    moved = LinearOperator((start.size,) * 2, stepped, dtype=float)
+    options = {"which": "LM", "tol": _RADIUS_ACCURACY, "maxiter": _RESTARTS}
+    return float(abs(eigs(moved, 1, v0=start.ravel(), return_eigenvectors=False, **options)[0]))
 
 
 def _definite(matrices: Array) -> bool:

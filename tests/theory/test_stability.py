@@ -95,3 +95,8 @@ def test_a_ratio_at_which_no_stepsize_is_stable():
     assert sa.stability_limit(model, ratio=0.5) == pytest.approx(1)
     with pytest.raises(sa.DivergenceError, match="smaller ratio"):
         sa.stability_limit(model, ratio=2)
+
+
+def test_a_limit_at_which_gmres_stalls():
+    """The reference is where Arnoldi's method on the plain Kronecker map finds radius one."""
+    assert sa.stability_limit(random_linear(1, 6, 40)) == pytest.approx(1.4429028, abs=1e-7)
