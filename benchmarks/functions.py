@@ -98,7 +98,7 @@ CASES = {
         lambda m: sa.tail_average_error(m, [0.1], steps=10**6),
     ),
     "`stability_limit`": ("d", 4, linear, lambda m: sa.stability_limit(m)),
-    "`w2_constant`": ("d", 4, linear, lambda m: sa.w2_constant(m)),
+    "`w2_constant`": ("d", 4, lambda d: linear_model(2 * d, d), lambda m: sa.w2_constant(m)),
     "`contraction_certificate`": ("d", 8, linear, lambda m: sa.contraction_certificate(m)),
     "`directional_derivative`": ("d", 2, coupled_kinks, lambda m: sa.directional_derivative(m)),
     "`subdifferential`": ("pairs", 51, tied_mdp, lambda m: sa.subdifferential(m, 0).is_singleton),
@@ -156,7 +156,7 @@ def in_new_process(*arguments: str, **environment: str) -> tuple[float, str]:
     return time.perf_counter() - started, output
 
 
-def main(chosen: list[str]) -> None:
+def time_functions(chosen: list[str]) -> None:
     rows = []
     for name, (unit, size, *_) in CASES.items():
         if not chosen or any(word in name for word in chosen):
@@ -167,9 +167,9 @@ def main(chosen: list[str]) -> None:
             rows.append([name, f"{size:,} {unit}", *json.loads(runs[1]), *json.loads(runs[2])[1:]])
     header = ["Call", "Size", "First (s)", "Again (s)", "MB", "10× size (s)", "10× size, MB"]
     print_table(header, rows)
-    if chosen:
-        return
 
+
+def time_commands() -> None:
     commands = [
         "--help",
         "analyze tied-mdp",
@@ -177,7 +177,8 @@ def main(chosen: list[str]) -> None:
         "weights --ratios 1 2 4 --cancel 1/2 1",
         "weights --ratios 1 2 4 --check 6.8284 -8.2426 2.4142 --model tied-mdp",
         "advise untied-mdp --steps 1e6",
-        "verify steady-state/theorem-1 --seed 0",
+        "verify steady-state/theorem-1",
+        "verify",
     ]
     rows = []
     for line in commands:
@@ -192,4 +193,6 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--one"]:
         print(json.dumps(measure(sys.argv[2], int(sys.argv[3]))))
     else:
-        main(sys.argv[1:])
+        time_functions(sys.argv[1:])
+        if not sys.argv[1:]:
+            time_commands()
