@@ -62,7 +62,7 @@ def reporting(folder):
             for form in ("svg", "pdf"):
                 figure.savefig(io.BytesIO(), format=form)
 
-    for count in (4, 40):
+    for count in (2, 20):
         times = [best_seconds(partial(job, count), 1) for job in (report, figures)]
         yield f"report of {count} claims, {count * len(claim.checks)} figures", *times
 

@@ -76,7 +76,9 @@ def check_gaussian_limit(
         if b:
             yield check_coupling(model, stepsizes, y, b[0], order, name=f"W₂({name}, B)")
         if len(axes):
-            yield _quantiles_converge(stepsizes, y, axes, law, name)
+            # A start's transient is no series in √α. The coupling covers it, and B has none.
+            drawn, whose = (b[0], "B") if sample and b else (y, name)
+            yield _quantiles_converge(stepsizes, drawn, axes, law, whose)
         if skews is not None:
             yield rate(stepsizes, skews, name="skewness of B")
 
