@@ -15,8 +15,10 @@ from satheory.models.additive import Additive
 from satheory.models.base import Model
 from satheory.models.fields import BellmanField
 from satheory.models.q_learning import QLearning
-from satheory.simulation.bias import REPLICAS as BIAS_REPLICAS
-from satheory.simulation.bias import BiasEstimate, measure_bias
+from satheory.simulation.bias import measure_bias
+from satheory.simulation.bias_estimate import BiasEstimate
+from satheory.simulation.bias_study import BURN_IN_TIMES
+from satheory.simulation.bias_study import REPLICAS as BIAS_REPLICAS
 from satheory.simulation.run import Run
 from satheory.simulation.simulate import as_stepsizes, simulate_coupled
 from satheory.simulation.steady import SETTLING_TIMES, relaxation_steps, sample_steady_state
@@ -30,7 +32,6 @@ DEEPENING = 4
 
 _REPLICAS = 32
 _CONTROLLED_STEP = 3
-_BIAS_BURN_IN = 9  # in relaxation times
 _FIRST_SAMPLING = 2
 
 
@@ -157,7 +158,7 @@ class Lab:
         """Estimate the bias, with control variates, from ``steps`` times the effort in all."""
         count = self.samples(steps)
         slowest = max(relaxation_steps(model, s) for s in as_stepsizes([model], stepsizes))
-        burn_in = _BIAS_BURN_IN * BIAS_REPLICAS * slowest
+        burn_in = BURN_IN_TIMES * BIAS_REPLICAS * slowest
         total = burn_in + max(count, burn_in)
         self.spend(_CONTROLLED_STEP * total * step_updates([model], stepsizes))
         return measure_bias(

@@ -9,7 +9,8 @@ from satheory.core.arrays import Array, Seed
 from satheory.models.base import Model
 from satheory.models.q_learning import QLearning
 from satheory.richardson.weights import Extrapolation
-from satheory.simulation.bias import REPLICAS, measure_bias
+from satheory.simulation.bias import measure_bias
+from satheory.simulation.bias_study import REPLICAS
 from satheory.simulation.steady import relaxation_steps
 from satheory.theory.moments import stationary_bias
 
