@@ -62,12 +62,12 @@ def reporting(folder):
             for form in ("svg", "pdf"):
                 figure.savefig(io.BytesIO(), format=form)
 
-    for count in (2, 20):
+    for count in (1, 10):
         times = [best_seconds(partial(job, count), 1) for job in (report, figures)]
         yield f"report of {count} claims, {count * len(claim.checks)} figures", *times
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        rows = [*loading(Path(name)), *reporting(Path(name))]
-    print_table(["Job", "Seconds", "Bare library calls, seconds"], rows)
+        for jobs in loading, reporting:
+            print_table(["Job", "Seconds", "Bare library calls, seconds"], jobs(Path(name)))

@@ -2,7 +2,7 @@
 
 import importlib.util
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import satheory as sa
@@ -35,7 +35,7 @@ def best_seconds(job: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a Markdown table, with floats to three digits."""
     for row in (header, ["---"] * len(header), *rows):
         cells = (f"{float(f'{v:.3g}'):g}" if isinstance(v, float) else str(v) for v in row)
