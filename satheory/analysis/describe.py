@@ -111,7 +111,9 @@ def _spread(analysis: Analysis) -> dict[str, str]:
     if isinstance(model, QLearning):
         quiet = np.count_nonzero(model.noise_variances == 0)
         noise = f"trace {model.noise_variances.sum():.6g}"
-        noise += f"; singular, since {quiet:,} pairs have fixed targets" if quiet else ""
+        noise += (
+            f"; singular, since the target is fixed for {quiet:,} of the pairs" if quiet else ""
+        )
     else:
         noise = _matrix(analysis.noise_covariance)
     if "covariance" in analysis.on_request:

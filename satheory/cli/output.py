@@ -86,11 +86,19 @@ class Output(logging.Handler):
 
     def show(self, **results: Result) -> None:
         """Print a command's results, and write its report."""
-        if self._options.json:
-            fields = {k: v for result in results.values() for k, v in result.to_dict().items()}
-            self.answer(fields, "")
-        else:
-            self._print("\n\n".join(map(self._text, results.values())))
+        try:
+            if self._options.json:
+                fields = {k: v for result in results.values() for k, v in result.to_dict().items()}
+                self.answer(fields, "")
+            else:
+                self._print("\n\n".join(map(self._text, results.values())))
+        except BrokenPipeError:
+            # A reader such as `head` has seen enough, but the report is still wanted.
+            self._keep_all(results)
+            raise
+        self._keep_all(results)
+
+    def _keep_all(self, results: dict[str, Result]) -> None:
         if self._options.out is not None:
             for name, result in results.items():
                 self.keep(name, result)

@@ -128,7 +128,7 @@ def measure_remainder(scheme: Extrapolation, model: Model, stepsize: Any, rng: S
             ladder = exact_ladder(model, schemes, direction, top)
         else:
             ladder = simulated_ladder(model, schemes, top, ceiling, effort, generator)
-        checks = _checks(ladder, top, first, order)
+        checks = _checks(ladder, top, first, order, model.labels)
         if not checks or checks[0].verdict != Verdict.INCONCLUSIVE or ladder.standard_error is None:
             break
 
@@ -220,7 +220,9 @@ def _order_left(scheme: Extrapolation, first: float, *, halves: bool) -> float:
     return order
 
 
-def _checks(ladder: BiasLadder, top: float, first: float, order: float) -> tuple[Check, ...]:
+def _checks(
+    ladder: BiasLadder, top: float, first: float, order: float, labels: tuple[str, ...]
+) -> tuple[Check, ...]:
     """Judge the rungs that are small enough, with the check that decides the verdict first."""
     small = ladder.scales <= top
     if small.sum() < _FEWEST_RUNGS:
@@ -240,6 +242,7 @@ def _checks(ladder: BiasLadder, top: float, first: float, order: float) -> tuple
         standard_errors=errors / root,
         approach=order - first,
         scale=plain,
+        labels=labels,
         name="bias left is o(√α)",
     )
     return vanishes, rate
