@@ -81,12 +81,6 @@ class FiniteNoise:
         solution = self._solver.solve(f - np.tensordot(self.state_law, f, 1))
         return solution - np.tensordot(self.state_law, solution, 1)
 
-    def poisson_adjoint(self, m: Array) -> Array:
-        """Solve y − Pᵀy = m − π Σm with Σy = 0, for signed measures ``m[z, ...]``."""
-        centred = m - np.multiply.outer(self.state_law, m.sum(axis=0))
-        solution = self._solver.solve(centred, transposed=True)
-        return solution - np.multiply.outer(self.state_law, solution.sum(axis=0))
-
     def long_run_covariance(self, h: Any) -> Array:
         """Return Σ = lim Cov(h(e_1) + … + h(e_n))/n for ``h[e, i]``."""
         values = as_array(h, "h", ndim=(1, 2))

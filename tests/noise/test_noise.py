@@ -55,13 +55,12 @@ def test_long_run_covariance_is_the_sum_of_autocovariances(seed):
 
 
 @given(seeds)
-def test_poisson_solutions_solve_their_equations(seed):
+def test_poisson_solution_solves_its_equation(seed):
     chain = random_chain(seed, 6)
     P, law, f = chain.transition, chain.stationary, np.random.default_rng(seed).random((6, 2))
-    g, y = chain.poisson(f), chain.poisson_adjoint(f)
+    g = chain.poisson(f)
     np.testing.assert_allclose(g - P @ g, f - law @ f, atol=1e-12)
-    np.testing.assert_allclose(y - P.T @ y, f - np.outer(law, f.sum(axis=0)), atol=1e-12)
-    np.testing.assert_allclose([law @ g, y.sum(axis=0)], 0, atol=1e-12)
+    np.testing.assert_allclose(law @ g, 0, atol=1e-12)
 
 
 @given(seeds, st.sampled_from([0.25, 0.01, 1e-6]))
