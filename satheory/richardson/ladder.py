@@ -10,7 +10,7 @@ from satheory.models.base import Model
 from satheory.models.q_learning import QLearning
 from satheory.richardson.weights import Extrapolation
 from satheory.simulation.bias import measure_bias
-from satheory.simulation.bias_study import REPLICAS
+from satheory.simulation.bias_study import BURN_IN_TIMES, REPLICAS
 from satheory.simulation.steady import relaxation_steps
 from satheory.theory.moments import stationary_bias
 
@@ -18,7 +18,6 @@ _EXACT_RUNGS, _SIMULATED_RUNGS = 16, 6
 _SOLVER_ERROR = 1e-10
 _UPDATES = 2e8
 """Steps × stepsizes of a small model: about two seconds of one core."""
-_RELAXATIONS = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +81,7 @@ def simulated_ladder(
     cost = len(stepsizes) * (1 if isinstance(model, QLearning) else 1 + model.dimension**2 / 8)
     steps = max(int(_UPDATES / cost), REPLICAS)
     smallest = stepsizes.min() / scales[-1]
-    while _RELAXATIONS * REPLICAS / model.decay_rate(smallest * scales[-1]) > 2 * steps:
+    while BURN_IN_TIMES * REPLICAS / model.decay_rate(smallest * scales[-1]) > 2 * steps:
         scales = 2 * scales
     scales = scales[scales <= ceiling]
     if not len(scales) or REPLICAS * relaxation_steps(model, smallest * scales[-1]) > steps:
